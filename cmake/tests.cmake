@@ -1,0 +1,18 @@
+# One cmocka program for each tests/c/test_*.c. The other files there are their shared helpers.
+find_library(cmocka_library cmocka REQUIRED)
+
+file(GLOB helpers CONFIGURE_DEPENDS tests/c/*.c)
+set(programs ${helpers})
+list(FILTER programs INCLUDE REGEX "/test_[^/]*$")
+list(FILTER helpers EXCLUDE REGEX "/test_[^/]*$")
+
+add_library(test_helpers STATIC ${helpers})
+target_include_directories(test_helpers PUBLIC src)
+target_link_libraries(test_helpers PUBLIC lanner_static ${cmocka_library})
+
+foreach(source IN LISTS programs)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_helpers)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()

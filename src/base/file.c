@@ -1,0 +1,45 @@
+/* Maps files into memory. */
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Returns what went wrong, or NULL. */
+static const char *map_descriptor(int descriptor, byte_span *contents) {
+    struct stat facts;
+    if (fstat(descriptor, &facts)) return strerror(errno);
+    if (!S_ISREG(facts.st_mode)) return S_ISDIR(facts.st_mode) ? "it is a folder" : "not a file";
+    *contents = (byte_span){(const uint8_t *)"", (size_t)facts.st_size};
+    if (contents->size == 0) return NULL;
+    contents->bytes = mmap(NULL, contents->size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    return contents->bytes == MAP_FAILED ? strerror(errno) : NULL;
+}
+
+lanner_status map_file(file_set *set, const char *path, byte_span *contents, lanner_error *error) {
+    byte_span *files = arena_grow(&set->memory, set->files, set->count, sizeof *files);
+    if (!files) return out_of_memory(error);
+    set->files = files;
+    /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const char *problem = descriptor < 0 ? strerror(errno) : map_descriptor(descriptor, contents);
+    if (descriptor >= 0) close(descriptor);
+    if (problem) return fail(error, LANNER_FILE_ERROR, "cannot read %s: %s", path, problem);
+    files[set->count++] = *contents;
+    return LANNER_OK;
+}
+
+void close_files(file_set *set) {
+    for (size_t i = 0; i < set->count; i++)
+        if (set->files[i].size) munmap((void *)set->files[i].bytes, set->files[i].size);
+    arena_release(&set->memory);
+    *set = (file_set){0};
+}
+
+void release_mapped(const void *bytes, size_t size) {
+    const size_t into_page = (uintptr_t)bytes % (size_t)sysconf(_SC_PAGESIZE);
+    if (size) madvise((char *)bytes - into_page, size + into_page, MADV_DONTNEED);
+}

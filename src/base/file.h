@@ -1,0 +1,27 @@
+/* Read-only file mappings. */
+#ifndef LANNER_BASE_FILE_H
+#define LANNER_BASE_FILE_H
+
+#include "base/memory.h"
+#include "base/status.h"
+
+typedef struct {
+    const uint8_t *bytes;
+    size_t size;
+} byte_span;
+
+/* Files that are unmapped together. Zero is an empty set. */
+typedef struct {
+    arena memory;
+    byte_span *files;
+    size_t count;
+} file_set;
+
+/* Maps a regular file until close_files(). A failure's message names the path. */
+lanner_status map_file(file_set *set, const char *path, byte_span *contents, lanner_error *error);
+void close_files(file_set *set);
+
+/* Takes part of a mapped file out of the process's memory. It can still be read. */
+void release_mapped(const void *bytes, size_t size);
+
+#endif

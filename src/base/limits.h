@@ -1,0 +1,21 @@
+/* Every limit on what a model or a caller may ask for. Each lies above anything real. */
+#ifndef LANNER_BASE_LIMITS_H
+#define LANNER_BASE_LIMITS_H
+
+#include "lanner.h"
+
+#define MAX_RANK LANNER_MAX_RANK
+/* Nodes in one graph, after functions and composite operators are expanded. */
+#define MAX_NODES 1000000
+/* Subgraphs, functions and expansions inside one another; bounds the depth of the stack. */
+#define MAX_NESTING 64
+/* One tensor. Products of two such sizes' parts, such as a stride times an index, fit in 64 bits.
+ */
+#define MAX_TENSOR_BYTES ((size_t)1 << 40)
+/* A kernel, stride, dilation or padding along one axis. */
+#define MAX_WINDOW ((int64_t)1 << 24)
+#define MAX_THREADS 256
+/* Plans that a model keeps; the least recently used goes first. */
+#define MAX_CACHED_PLANS 64
+
+#endif

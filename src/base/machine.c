@@ -1,0 +1,141 @@
+/* Asks the CPU and the operating system what they offer. */
+#include "base/machine.h"
+
+#include "base/limits.h"
+#include "base/sizes.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+const char *isa_name(instruction_set isa) {
+    static const char *const names[] = {"portable", "neon", "avx2", "avx512"};
+    return names[isa];
+}
+
+bool isa_supported(instruction_set isa) {
+    switch (isa) {
+    case ISA_PORTABLE: return true;
+#if defined(__x86_64__)
+    case ISA_AVX2: return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    case ISA_AVX512:
+        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+#elif defined(__aarch64__)
+    case ISA_NEON: return true;
+#endif
+    default: return false;
+    }
+}
+
+lanner_status choose_isa(instruction_set *isa, lanner_error *error) {
+    const char *cap = getenv("LANNER_ISA");
+    int level = ISA_COUNT - 1;
+    if (cap && *cap)
+        while (level >= 0 && strcmp(cap, isa_name(level)) != 0) level--;
+    if (level < 0)
+        return fail(error, LANNER_INVALID_ARGUMENT,
+                    "LANNER_ISA: expected portable, avx2, avx512 or neon, found \"%s\"", cap);
+    while (!isa_supported(level)) level--;
+    *isa = level;
+    return LANNER_OK;
+}
+
+/* Reads the first line of folder/name that starts with `prefix`, without either end. */
+static bool read_line(const char *folder, const char *name, const char *prefix, char *line,
+                      size_t size) {
+    char path[1024];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (!file) return false;
+    const size_t skipped = strlen(prefix);
+    bool found = false;
+    while (!found && fgets(line, (int)size, file)) found = strncmp(line, prefix, skipped) == 0;
+    fclose(file);
+    if (!found) return false;
+    line[strcspn(line, "\n")] = '\0';
+    memmove(line, line + skipped, strlen(line + skipped) + 1);
+    return true;
+}
+
+static long cores_in_quota(long quota, long period) {
+    return quota > 0 && period > 0 ? divide_up(quota, period) : MAX_THREADS;
+}
+
+/* The tightest quota on this process's cgroup (version 2) and those above it, or version 1's. */
+static long cgroup_cores(void) {
+    char line[64], period[64], folder[512] = "/sys/fs/cgroup";
+    const size_t root = strlen(folder);
+    long cores = MAX_THREADS;
+    if (read_line(folder, "cpu/cpu.cfs_quota_us", "", line, sizeof line) &&
+        read_line(folder, "cpu/cpu.cfs_period_us", "", period, sizeof period))
+        cores = cores_in_quota(strtol(line, NULL, 10), strtol(period, NULL, 10));
+    if (!read_line("/proc/self", "cgroup", "0::", folder + root, sizeof folder - root))
+        folder[root] = '\0';
+    for (char *end = folder + strlen(folder); end; end = strrchr(folder + root, '/')) {
+        *end = '\0';
+        if (!read_line(folder, "cpu.max", "", line, sizeof line)) continue;
+        char *rest;
+        const long quota = strtol(line, &rest, 10);
+        const long allowed = cores_in_quota(quota, strtol(rest, NULL, 10));
+        cores = MIN(cores, allowed);
+    }
+    return cores;
+}
+
+int available_cores(void) {
+    long cores = sysconf(_SC_NPROCESSORS_ONLN);
+#ifdef CPU_COUNT
+    cpu_set_t mask;
+    if (sched_getaffinity(0, sizeof mask, &mask) == 0) cores = CPU_COUNT(&mask);
+#endif
+    return (int)clamp(cores, 1, cgroup_cores());
+}
+
+lanner_status choose_threads(int asked, int *threads, lanner_error *error) {
+    if (asked < 0 || asked > MAX_THREADS)
+        return fail(error, LANNER_INVALID_ARGUMENT, "expected 1 to %d threads, found %d",
+                    MAX_THREADS, asked);
+    *threads = asked ? asked : available_cores();
+    return LANNER_OK;
+}
+
+size_t core_cache_bytes(void) {
+    long bytes = 0;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    /* Most Arm systems do not say; half a megabyte is usual there. */
+    return bytes > 0 ? (size_t)clamp(bytes, 256 << 10, 2 << 20) : 512 << 10;
+}
+
+double clock_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+uint64_t flush_denormals(void) {
+    uint64_t mode = 0;
+#if defined(__x86_64__)
+    mode = __builtin_ia32_stmxcsr();
+    __builtin_ia32_ldmxcsr(0x9fc0); /* flush results and operands, round to nearest, no traps */
+#elif defined(__aarch64__)
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    restore_float_mode(1u << 24);
+#endif
+    return mode;
+}
+
+void restore_float_mode(uint64_t mode) {
+#if defined(__x86_64__)
+    __builtin_ia32_ldmxcsr((unsigned)mode);
+#elif defined(__aarch64__)
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+#else
+    (void)mode;
+#endif
+}

@@ -1,0 +1,46 @@
+/* Memory with a lifetime: arenas that are released in one call, and the blocks beneath them. */
+#ifndef LANNER_BASE_MEMORY_H
+#define LANNER_BASE_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Uninitialised memory aligned to a cache line, or NULL. Release it with free(). */
+void *allocate_aligned(size_t bytes);
+
+/* Bytes of RAM in the machine. */
+size_t physical_memory(void);
+
+/* Zero is an empty arena. Not for several threads at once. */
+typedef struct {
+    struct arena_block *blocks;
+    char *next, *end;           /* room left for small objects */
+    char *next_page, *end_page; /* room left for arena_pages() */
+    size_t bytes;               /* held in all */
+} arena;
+
+/* A zeroed array, or NULL. */
+void *arena_array(arena *memory, size_t count, size_t size);
+#define ARENA_NEW(memory, type, count) ((type *)arena_array((memory), (count), sizeof(type)))
+
+/* Uninitialised bytes aligned to a cache line, or NULL. */
+void *arena_bytes(arena *memory, size_t bytes);
+
+/* Zeroed bytes aligned to a cache line, on huge pages once the arena is large: for memory that
+ * kernels stream through. A page costs nothing until it is touched. */
+void *arena_pages(arena *memory, size_t bytes);
+
+void *arena_copy(arena *memory, const void *source, size_t bytes);
+/* A terminated copy of `length` bytes. */
+char *arena_text(arena *memory, const char *text, size_t length);
+
+/* Makes room for element `count` of a growing array. Returns the array, which may have moved, or
+ * NULL. The array must have come from this function alone, starting from NULL. */
+void *arena_grow(arena *memory, void *array, size_t count, size_t size);
+
+/* Gives back early the result of arena_bytes(memory, bytes), if it is large enough to matter. */
+void arena_discard(arena *memory, const void *data, size_t bytes);
+
+void arena_release(arena *memory);
+
+#endif

@@ -1,0 +1,85 @@
+/* The vector vocabulary that kernels are written in.
+ *
+ * vf32 and vi32 are the compiler's vector types, so arithmetic, comparison and bit operators work
+ * on them, and a comparison gives a vi32 of 0 and -1. Nothing is fused unless it says vf32_fma.
+ * Each instruction set's header supplies the rest, with its register count and tile sizes:
+ *
+ *   vf32_fma(a, b, c)        a * b + c
+ *   vf32_max(a, b), _min     b if b is NaN; either if only a is
+ *   vf32_sqrt, vf32_round    the second to the nearest integer, ties to even
+ *   vf32_load_partial(p, n)  the first n lanes (0 to VF32_LANES), and zeros; reads no others
+ *   vf32_store_partial
+ *   vf32_permute(v, index)   lane i is v[index[i]], for indices below VF32_LANES
+ *   vf32_zip_low(a, b), _high  the first or second halves of a and b, lane by lane in turn
+ *   vi32_bits(mask)          bit i is set where lane i is -1 */
+#ifndef LANNER_BASE_SIMD_H
+#define LANNER_BASE_SIMD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+/* Unrolls the next loop fully, so that arrays indexed by its counter live in registers. */
+#if defined(__clang__)
+#define UNROLL _Pragma("unroll")
+#else
+#define UNROLL _Pragma("GCC unroll 64")
+#endif
+
+#if defined(LANNER_ISA_AVX512)
+#include "base/simd/avx512.h"
+#elif defined(LANNER_ISA_AVX2)
+#include "base/simd/avx2.h"
+#elif defined(LANNER_ISA_NEON)
+#include "base/simd/neon.h"
+#else
+#include "base/simd/portable.h"
+#endif
+
+INLINE vf32 vf32_splat(float x) { return x - (vf32){0}; }
+INLINE vi32 vi32_splat(int32_t x) { return x + (vi32){0}; }
+
+/* Loads and stores need no alignment. */
+typedef vf32 unaligned_vf32 __attribute__((aligned(1), may_alias));
+INLINE vf32 vf32_load(const void *source) { return *(const unaligned_vf32 *)source; }
+INLINE void vf32_store(void *target, vf32 v) { *(unaligned_vf32 *)target = v; }
+INLINE vi32 vi32_load(const void *source) { return (vi32)vf32_load(source); }
+INLINE void vi32_store(void *target, vi32 v) { vf32_store(target, (vf32)v); }
+
+/* 0, 1, 2... */
+INLINE vi32 vi32_lane_numbers(void) {
+    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return vi32_load(numbers);
+}
+
+INLINE vi32 vi32_select(vi32 mask, vi32 yes, vi32 no) { return (mask & yes) | (~mask & no); }
+INLINE vf32 vf32_select(vi32 mask, vf32 yes, vf32 no) {
+    return (vf32)vi32_select(mask, (vi32)yes, (vi32)no);
+}
+
+INLINE vf32 vf32_abs(vf32 v) { return (vf32)((vi32)v & INT32_MAX); }
+INLINE vf32 vf32_from_vi32(vi32 v) { return __builtin_convertvector(v, vf32); }
+/* Truncates; the values must fit. */
+INLINE vi32 vi32_from_vf32(vf32 v) { return __builtin_convertvector(v, vi32); }
+
+/* Lane i takes the value of lane i ^ distance. */
+INLINE vf32 vf32_swap(vf32 v, int distance) {
+    return vf32_permute(v, vi32_lane_numbers() ^ distance);
+}
+
+INLINE float vf32_sum_of_lanes(vf32 v) {
+    UNROLL
+    for (int distance = VF32_LANES / 2; distance; distance /= 2) v += vf32_swap(v, distance);
+    return v[0];
+}
+
+INLINE float vf32_max_of_lanes(vf32 v) {
+    UNROLL
+    for (int distance = VF32_LANES / 2; distance; distance /= 2)
+        v = vf32_max(v, vf32_swap(v, distance));
+    return v[0];
+}
+
+#endif

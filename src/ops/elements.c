@@ -1,0 +1,68 @@
+/* Converts single elements to and from double and int64. */
+#include "ops/elements.h"
+
+#include "base/half.h"
+#include "base/tensor.h"
+
+#include <math.h>
+
+double read_real(lanner_type type, const void *data, size_t index) {
+    switch (type) {
+    case LANNER_FLOAT32: return ((const float *)data)[index];
+    case LANNER_FLOAT64: return ((const double *)data)[index];
+    case LANNER_FLOAT16: return half_to_float(((const uint16_t *)data)[index]);
+    case LANNER_BFLOAT16: return bfloat_to_float(((const uint16_t *)data)[index]);
+    case LANNER_UINT64: return (double)((const uint64_t *)data)[index];
+    default: return (double)read_integer(type, data, index);
+    }
+}
+
+static int64_t saturate(lanner_type type, double number) {
+    const bool is_signed =
+        type == LANNER_INT8 || type == LANNER_INT16 || type == LANNER_INT32 || type == LANNER_INT64;
+    const int bits = 8 * (int)lanner_type_size(type) - is_signed;
+    const double bound = ldexp(1, bits);
+    const uint64_t largest = UINT64_MAX >> (64 - bits);
+    if (isnan(number)) return 0;
+    if (number >= bound) return (int64_t)largest;
+    if (!is_signed) return number <= 0 ? 0 : (int64_t)(uint64_t)number;
+    return number <= -bound ? -(int64_t)largest - 1 : (int64_t)number;
+}
+
+void write_real(lanner_type type, void *data, size_t index, double number) {
+    switch (type) {
+    case LANNER_FLOAT32: ((float *)data)[index] = (float)number; break;
+    case LANNER_FLOAT64: ((double *)data)[index] = number; break;
+    case LANNER_FLOAT16: ((uint16_t *)data)[index] = float_to_half((float)number); break;
+    case LANNER_BFLOAT16: ((uint16_t *)data)[index] = float_to_bfloat((float)number); break;
+    case LANNER_BOOL: ((uint8_t *)data)[index] = number != 0; break;
+    default: write_integer(type, data, index, saturate(type, number));
+    }
+}
+
+int64_t read_integer(lanner_type type, const void *data, size_t index) {
+    if (type_is_float(type)) return saturate(LANNER_INT64, read_real(type, data, index));
+    switch (type) {
+    case LANNER_BOOL: return ((const uint8_t *)data)[index] != 0;
+    case LANNER_UINT8: return ((const uint8_t *)data)[index];
+    case LANNER_INT8: return ((const int8_t *)data)[index];
+    case LANNER_UINT16: return ((const uint16_t *)data)[index];
+    case LANNER_INT16: return ((const int16_t *)data)[index];
+    case LANNER_UINT32: return ((const uint32_t *)data)[index];
+    case LANNER_INT32: return ((const int32_t *)data)[index];
+    default: return ((const int64_t *)data)[index];
+    }
+}
+
+void write_integer(lanner_type type, void *data, size_t index, int64_t number) {
+    if (type_is_float(type) || type == LANNER_BOOL) {
+        write_real(type, data, index, (double)number);
+        return;
+    }
+    switch (lanner_type_size(type)) {
+    case 1: ((uint8_t *)data)[index] = (uint8_t)number; break;
+    case 2: ((uint16_t *)data)[index] = (uint16_t)number; break;
+    case 4: ((uint32_t *)data)[index] = (uint32_t)number; break;
+    default: ((int64_t *)data)[index] = number;
+    }
+}
