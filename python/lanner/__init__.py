@@ -1,0 +1,22 @@
+"""Run ONNX and ncnn networks.
+
+>>> model = lanner.load("model.onnx")  # doctest: +SKIP
+>>> outputs = model.run({"x": array})  # doctest: +SKIP
+"""
+
+import importlib
+import importlib.util
+from types import ModuleType
+
+from lanner._convert import Error
+from lanner._model import Model, Step, Summary, TensorInfo, load
+from lanner._native import version as __version__
+
+__all__ = ["Error", "Model", "Step", "Summary", "TensorInfo", "__version__", "load"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import a submodule when it is first named: some need packages that the rest do not."""
+    if name.isidentifier() and importlib.util.find_spec(f"{__name__}.{name}"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,62 @@
+"""Small ONNX models, repeatable inputs, and comparison of results."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from onnx import helper, numpy_helper
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("LANNER_BUILD", ROOT / "build")).resolve()
+
+node = helper.make_node
+
+
+def noise(*shape, seed=0, dtype=np.float32):
+    """Normally distributed values that depend only on the arguments."""
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
+
+
+def declare(name, example):
+    """An input like an array, or a float32 one of a shape in which a string is a free axis."""
+    if isinstance(example, np.ndarray | np.generic):
+        element = helper.np_dtype_to_tensor_dtype(example.dtype)
+        return helper.make_tensor_value_info(name, element, example.shape)
+    return helper.make_tensor_value_info(name, helper.TensorProto.FLOAT, example)
+
+
+def onnx_model(nodes, inputs, constants=None, *, outputs=("y",), opset=17, domains=()):
+    """The bytes of a model. `inputs` maps names to what declare() takes."""
+    graph = helper.make_graph(
+        nodes,
+        "test",
+        [declare(name, example) for name, example in inputs.items()],
+        [helper.make_empty_tensor_value_info(name) for name in outputs],
+        [numpy_helper.from_array(np.asarray(v), name) for name, v in (constants or {}).items()],
+    )
+    opsets = [helper.make_opsetid("", opset), *(helper.make_opsetid(d, 1) for d in domains)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+
+
+def run_onnxruntime(model, inputs):
+    """ONNX Runtime's outputs for a path or bytes, as Model.run() would give them."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(None, inputs), strict=True))
+
+
+def assert_close(found, expected, tolerance=1e-4):
+    """Same type and shape. Floats are within `tolerance` of the largest finite magnitude."""
+    expected = np.asarray(expected)
+    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+    if "float" not in expected.dtype.name:
+        np.testing.assert_array_equal(found, expected)
+        return
+    found, expected = found.astype(np.float64), expected.astype(np.float64)
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * scale)
