@@ -19,6 +19,9 @@ typedef struct {
     size_t bytes;               /* held in all */
 } arena;
 
+/* An arena that uses up a local array before it allocates anything. */
+#define ARENA_OVER(array) ((arena){.next = (array), .end = (array) + sizeof(array)})
+
 /* A zeroed array, or NULL. */
 void *arena_array(arena *memory, size_t count, size_t size);
 #define ARENA_NEW(memory, type, count) ((type *)arena_array((memory), (count), sizeof(type)))

@@ -3,15 +3,14 @@
 #include "base/team.h"
 
 #include "base/limits.h"
+#include "base/lock.h"
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/sizes.h"
 
-#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <string.h>
 
 /* Long enough to bridge the gap between back-to-back runs, short beside a video frame. */
 #define SPIN_SECONDS 500e-6
@@ -92,9 +91,6 @@ static bool start_worker(team *crew) {
     return true;
 }
 
-static void lock_pool(void) { pthread_mutex_lock(&pool.lock); }
-static void unlock_pool(void) { pthread_mutex_unlock(&pool.lock); }
-
 /* A forked child has the teams' memory but none of their threads. */
 static void forget_workers(void) {
     for (team *crew = pool.all; crew; crew = crew->next) {
@@ -103,16 +99,15 @@ static void forget_workers(void) {
     }
     pool.idle = pool.all;
     pool.workers = 0;
-    unlock_pool();
 }
 
-static void watch_for_fork(void) { pthread_atfork(lock_pool, unlock_pool, forget_workers); }
+static void watch_for_fork(void) { pthread_atfork(NULL, NULL, forget_workers); }
 
 /* A team with as many of the `workers` as could be had; NULL if memory ran out. */
 static team *borrow_team(int workers) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_for_fork);
-    lock_pool();
+    lock(&pool.lock);
     team *crew = pool.idle;
     if (crew) {
         pool.idle = crew->next_idle;
@@ -122,7 +117,7 @@ static team *borrow_team(int workers) {
         pool.all = crew;
     }
     while (crew && crew->workers < workers && pool.workers < MAX_THREADS && start_worker(crew)) {}
-    unlock_pool();
+    unlock(&pool.lock);
     return crew;
 }
 
@@ -150,10 +145,10 @@ void team_run(int threads, team_job *job, void *context) {
     job(context, 0);
     for (int i = 0; i < workers; i++) dismiss(&crew->seats[i]);
     if (!crew) return;
-    lock_pool();
+    lock(&pool.lock);
     crew->next_idle = pool.idle;
     pool.idle = crew;
-    unlock_pool();
+    unlock(&pool.lock);
 }
 
 typedef struct {

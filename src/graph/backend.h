@@ -50,6 +50,7 @@ struct backend {
     void (*release)(backend *self, program *code);
     void (*destroy)(backend *self);
     size_t weight_bytes; /* that it holds */
+    size_t batch_bytes;  /* if set, a batch runs in parts whose workspace is about this large */
 };
 
 #endif
