@@ -105,6 +105,11 @@ value *emit_binary(builder *build, binary_function function, value *a, value *b)
 value *emit_where(builder *build, value *condition, value *yes, value *no);
 value *emit_cast(builder *build, value *x, lanner_type type); /* x, if known to have the type */
 
+/* x * scale + bias along axis 1, for an x whose rank may not be known yet. Each of the two may be
+ * absent, and has one element or one for each channel, of any type. */
+extern const operator_record channel_affine_operator;
+value *emit_channel_affine(builder *build, value *x, value *scale, value *bias);
+
 /* A constant of rank 0. */
 value *scalar_constant(builder *build, lanner_type type, double number);
 

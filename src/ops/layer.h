@@ -36,6 +36,9 @@ typedef struct {
 
 extern const operator_record convolution_operator, deconvolution_operator, matmul_operator;
 
+/* N, for a product whose second operand has a shape; 1 if that is a vector. */
+int64_t matmul_columns(const node *self);
+
 static inline bool is_layer(const node *self) {
     return self->op == &convolution_operator || self->op == &deconvolution_operator ||
            self->op == &matmul_operator;

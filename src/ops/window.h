@@ -31,4 +31,28 @@ typedef struct {
 
 extern const operator_record pool_operator;
 
+/* For shape rules. Checks the window against the node's first input and fills in its defaults.
+ * Entries past its rank become those of a window of one cell. */
+lanner_status check_window(const node *self, window *frame, int64_t least_padding,
+                           lanner_error *error);
+/* Makes a checked window explicit, and writes the spatial sizes of the output. */
+lanner_status slide_window(const node *self, window *frame, bool rounds_up, int64_t *sizes,
+                           lanner_error *error);
+/* Shares `total` cells of padding between the ends of an axis, by the window's SAME rule. */
+void share_padding(window *frame, int axis, int64_t total);
+
+static inline int64_t window_extent(const window *frame, int axis) {
+    return (frame->kernel[axis] - 1) * frame->dilation[axis] + 1;
+}
+/* 1 past the value's last axis. */
+static inline int64_t spatial_size(const value *tensor, int axis) {
+    return axis + 2 < tensor->rank ? tensor->shape[axis + 2] : 1;
+}
+
+/* The i below `count` for which origin + i * step lies in 0..size - 1. */
+typedef struct {
+    int64_t begin, end;
+} index_range;
+index_range indices_inside(int64_t origin, int64_t step, int64_t count, int64_t size);
+
 #endif

@@ -1,0 +1,152 @@
+/* What each unary and binary function gives for single floats and integers. */
+#include "ops/functions.h"
+
+#include "ops/elements.h"
+
+#include <math.h>
+
+static double clip(double x, double low, double high) {
+    const double raised = x < low ? low : x;
+    return raised > high ? high : raised;
+}
+
+static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
+static double softplus(double x) { return x > 0 ? x + log1p(exp(-x)) : log1p(exp(x)); }
+
+double apply_unary(const unary_settings *settings, double x) {
+    const double alpha = settings->alpha, beta = settings->beta;
+    switch (settings->function) {
+    case UNARY_CLIP: return clip(x, alpha, beta);
+    case UNARY_LEAKY_RELU: return x < 0 ? alpha * x : x;
+    case UNARY_HARD_SIGMOID: return clip(alpha * x + beta, 0, 1);
+    case UNARY_HARD_SWISH: return x * clip(alpha * x + beta, 0, 1);
+    case UNARY_SIGMOID: return sigmoid(x);
+    case UNARY_SWISH: return x * sigmoid(x);
+    case UNARY_TANH: return tanh(x);
+    case UNARY_MISH: return x * tanh(softplus(x));
+    case UNARY_GELU: return x * erfc(-x * M_SQRT1_2) / 2;
+    case UNARY_GELU_TANH: return x * sigmoid(M_2_SQRTPI * M_SQRT2 * (x + 0.044715 * x * x * x));
+    case UNARY_ELU: return x < 0 ? alpha * expm1(x) : x;
+    case UNARY_SOFTPLUS: return softplus(x);
+    case UNARY_ERF: return erf(x);
+    case UNARY_EXP: return exp(x);
+    case UNARY_LOG: return log(x);
+    case UNARY_SQRT: return sqrt(x);
+    case UNARY_RECIPROCAL: return 1 / x;
+    case UNARY_NEGATE: return -x;
+    case UNARY_ABS: return fabs(x);
+    case UNARY_FLOOR: return floor(x);
+    case UNARY_CEIL: return ceil(x);
+    case UNARY_ROUND: return nearbyint(x);
+    case UNARY_SIGN: return x == 0 || isnan(x) ? x : copysign(1, x);
+    case UNARY_SIN: return sin(x);
+    case UNARY_COS: return cos(x);
+    case UNARY_TAN: return tan(x);
+    case UNARY_ASIN: return asin(x);
+    case UNARY_ACOS: return acos(x);
+    case UNARY_ATAN: return atan(x);
+    case UNARY_SINH: return sinh(x);
+    case UNARY_COSH: return cosh(x);
+    case UNARY_ASINH: return asinh(x);
+    case UNARY_ACOSH: return acosh(x);
+    case UNARY_ATANH: return atanh(x);
+    default: return x;
+    }
+}
+
+static double modulo(double a, double b) {
+    const double rest = fmod(a, b);
+    if (rest == 0) return copysign(0, b);
+    return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+double apply_binary(binary_function function, double a, double b) {
+    switch (function) {
+    case BINARY_ADD: return a + b;
+    case BINARY_SUBTRACT: return a - b;
+    case BINARY_MULTIPLY: return a * b;
+    case BINARY_DIVIDE: return a / b;
+    case BINARY_MAX: return a > b || isnan(a) ? a : b;
+    case BINARY_MIN: return a < b || isnan(a) ? a : b;
+    case BINARY_PRELU: return a < 0 ? a * b : a;
+    case BINARY_POWER: return pow(a, b);
+    case BINARY_MODULO: return modulo(a, b);
+    case BINARY_REMAINDER: return fmod(a, b);
+    case BINARY_ATAN2: return atan2(a, b);
+    case BINARY_EQUAL: return a == b;
+    case BINARY_LESS: return a < b;
+    case BINARY_LESS_OR_EQUAL: return a <= b;
+    default: return NAN;
+    }
+}
+
+static bool is_less(lanner_type type, int64_t a, int64_t b) {
+    return type == LANNER_UINT64 ? (uint64_t)a < (uint64_t)b : a < b;
+}
+
+static int64_t negate(int64_t x) { return (int64_t) - (uint64_t)x; }
+
+int64_t apply_integer_unary(const unary_settings *settings, lanner_type type, int64_t x) {
+    switch (settings->function) {
+    case UNARY_NEGATE: return negate(x);
+    case UNARY_ABS: return is_less(type, x, 0) ? negate(x) : x;
+    case UNARY_NOT: return type == LANNER_BOOL ? !x : ~x;
+    default: break;
+    }
+    /* A result that equals the argument keeps the digits that a double has no room for. */
+    const double real = type == LANNER_UINT64 ? (double)(uint64_t)x : (double)x;
+    const double result = apply_unary(settings, real);
+    if (result == real) return x;
+    _Alignas(int64_t) char element[sizeof(int64_t)];
+    write_real(type, element, 0, result);
+    return read_integer(type, element, 0);
+}
+
+static int64_t integer_power(lanner_type type, int64_t base, int64_t exponent) {
+    if (is_less(type, exponent, 0) && base != 1 && base != -1) return 0;
+    uint64_t result = 1, factor = (uint64_t)base;
+    for (uint64_t bits = (uint64_t)exponent; bits; bits >>= 1, factor *= factor)
+        if (bits & 1) result *= factor;
+    return (int64_t)result;
+}
+
+static int64_t integer_division(binary_function function, lanner_type type, int64_t a, int64_t b) {
+    const bool quotient = function == BINARY_DIVIDE;
+    if (b == 0) return 0;
+    if (type == LANNER_UINT64)
+        return (int64_t)(quotient ? (uint64_t)a / (uint64_t)b : (uint64_t)a % (uint64_t)b);
+    if (b == -1) return quotient ? negate(a) : 0; /* the lowest integer would trap */
+    if (quotient) return a / b;
+    const int64_t rest = a % b;
+    return function == BINARY_MODULO && rest && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static int64_t shift_right(lanner_type type, int64_t a, uint64_t bits) {
+    if (is_less(type, a, 0)) return a >> MIN(bits, 63);
+    return bits < 64 ? (int64_t)((uint64_t)a >> bits) : 0;
+}
+
+int64_t apply_integer_binary(binary_function function, lanner_type type, int64_t a, int64_t b) {
+    const uint64_t left = (uint64_t)a, right = (uint64_t)b;
+    switch (function) {
+    case BINARY_ADD: return (int64_t)(left + right);
+    case BINARY_SUBTRACT: return (int64_t)(left - right);
+    case BINARY_MULTIPLY: return (int64_t)(left * right);
+    case BINARY_DIVIDE:
+    case BINARY_MODULO:
+    case BINARY_REMAINDER: return integer_division(function, type, a, b);
+    case BINARY_MAX: return is_less(type, a, b) ? b : a;
+    case BINARY_MIN: return is_less(type, a, b) ? a : b;
+    case BINARY_PRELU: return is_less(type, a, 0) ? (int64_t)(left * right) : a;
+    case BINARY_POWER: return integer_power(type, a, b);
+    case BINARY_AND: return a & b;
+    case BINARY_OR: return a | b;
+    case BINARY_XOR: return a ^ b;
+    case BINARY_SHIFT_LEFT: return right < 64 ? (int64_t)(left << right) : 0;
+    case BINARY_SHIFT_RIGHT: return shift_right(type, a, right);
+    case BINARY_EQUAL: return a == b;
+    case BINARY_LESS: return is_less(type, a, b);
+    case BINARY_LESS_OR_EQUAL: return !is_less(type, b, a);
+    default: return 0;
+    }
+}
