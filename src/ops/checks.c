@@ -53,6 +53,14 @@ bool broadcast_shapes(int *rank, int64_t *shape, int other_rank, const int64_t *
     return true;
 }
 
+bool broadcasts_to(const value *part, const value *whole) {
+    if (part->rank > whole->rank) return false;
+    const int64_t *aligned = whole->shape + (whole->rank - part->rank);
+    for (int axis = 0; axis < part->rank; axis++)
+        if (part->shape[axis] != 1 && part->shape[axis] != aligned[axis]) return false;
+    return true;
+}
+
 void keep_shape(node *self) {
     const value *input = self->inputs[0];
     set_shape(self->outputs[0], input->type, input->rank, input->shape);

@@ -17,6 +17,7 @@ lanner_status expect_axis(const node *self, int axis, lanner_error *error);
 
 /* Widens a shape so that `other` broadcasts to it too; false if the two clash. */
 bool broadcast_shapes(int *rank, int64_t *shape, int other_rank, const int64_t *other);
+bool broadcasts_to(const value *part, const value *whole);
 
 /* Gives the node's output the type and shape of its first input. */
 void keep_shape(node *self);

@@ -64,11 +64,7 @@ const operator_record reshape_operator = {.name = "Reshape",
 
 static lanner_status expand_shape(node *self, lanner_error *error) {
     TRY(take_given_shape(self, error));
-    const value *input = self->inputs[0];
-    value both = *self->outputs[0];
-    if (broadcast_shapes(&both.rank, both.shape, input->rank, input->shape) &&
-        same_shape(&both, self->outputs[0]))
-        return LANNER_OK;
+    if (broadcasts_to(self->inputs[0], self->outputs[0])) return LANNER_OK;
     return refuse_shape(self, "that is a broadcast of", error);
 }
 
