@@ -14,6 +14,9 @@
 #define MAX_TENSOR_BYTES ((size_t)1 << 40)
 /* A kernel, stride, dilation or padding along one axis. */
 #define MAX_WINDOW ((int64_t)1 << 24)
+/* Points in one cloud, whose indices are int32, and neighbours asked for around one of them. */
+#define MAX_CLOUD_POINTS (1 << 30)
+#define MAX_NEIGHBOURS 4096
 #define MAX_THREADS 256
 /* Plans that a model keeps; the least recently used goes first. */
 #define MAX_CACHED_PLANS 64

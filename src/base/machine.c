@@ -130,6 +130,16 @@ uint64_t flush_denormals(void) {
     return mode;
 }
 
+uint64_t keep_denormals(void) {
+    const uint64_t mode = flush_denormals();
+#if defined(__x86_64__)
+    restore_float_mode(0x1f80);
+#else
+    restore_float_mode(0);
+#endif
+    return mode;
+}
+
 void restore_float_mode(uint64_t mode) {
 #if defined(__x86_64__)
     __builtin_ia32_ldmxcsr((unsigned)mode);

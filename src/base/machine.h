@@ -42,6 +42,8 @@ double clock_seconds(void);
 
 /* Makes this thread treat denormal floats as zero, and returns the mode to restore. */
 uint64_t flush_denormals(void);
+/* The same for exact IEEE arithmetic, with denormals. */
+uint64_t keep_denormals(void);
 void restore_float_mode(uint64_t mode);
 
 /* One turn of a spin-wait. */

@@ -13,6 +13,8 @@ typedef int32_t vi32 __attribute__((vector_size(32)));
 INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vf32 vf32_max(vf32 a, vf32 b) { return _mm256_max_ps(a, b); }
 INLINE vf32 vf32_min(vf32 a, vf32 b) { return _mm256_min_ps(a, b); }
+INLINE vi32 vi32_max(vi32 a, vi32 b) { return (vi32)_mm256_max_epi32((__m256i)a, (__m256i)b); }
+INLINE vi32 vi32_min(vi32 a, vi32 b) { return (vi32)_mm256_min_epi32((__m256i)a, (__m256i)b); }
 INLINE vf32 vf32_sqrt(vf32 v) { return _mm256_sqrt_ps(v); }
 INLINE vf32 vf32_round(vf32 v) { return _mm256_round_ps(v, _MM_FROUND_NO_EXC); }
 

@@ -11,5 +11,7 @@
 INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c) { return vfmaq_f32(c, a, b); }
 INLINE vf32 vf32_max(vf32 a, vf32 b) { return vmaxq_f32(a, b); }
 INLINE vf32 vf32_min(vf32 a, vf32 b) { return vminq_f32(a, b); }
+INLINE vi32 vi32_max(vi32 a, vi32 b) { return vmaxq_s32(a, b); }
+INLINE vi32 vi32_min(vi32 a, vi32 b) { return vminq_s32(a, b); }
 INLINE vf32 vf32_sqrt(vf32 v) { return vsqrtq_f32(v); }
 INLINE vf32 vf32_round(vf32 v) { return vrndnq_f32(v); }

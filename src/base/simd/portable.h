@@ -15,6 +15,8 @@ INLINE vf32 portable_choose(vi32 mask, vf32 yes, vf32 no) {
 INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c) { return a * b + c; }
 INLINE vf32 vf32_max(vf32 a, vf32 b) { return portable_choose(a > b, a, b); }
 INLINE vf32 vf32_min(vf32 a, vf32 b) { return portable_choose(a < b, a, b); }
+INLINE vi32 vi32_max(vi32 a, vi32 b) { return (vi32)portable_choose(a > b, (vf32)a, (vf32)b); }
+INLINE vi32 vi32_min(vi32 a, vi32 b) { return (vi32)portable_choose(a < b, (vf32)a, (vf32)b); }
 INLINE vf32 vf32_sqrt(vf32 v) { return (vf32){sqrtf(v[0]), sqrtf(v[1]), sqrtf(v[2]), sqrtf(v[3])}; }
 
 INLINE vf32 vf32_round(vf32 v) {

@@ -6,6 +6,7 @@
  *
  *   vf32_fma(a, b, c)        a * b + c
  *   vf32_max(a, b), _min     b if b is NaN; either if only a is
+ *   vi32_max(a, b), _min
  *   vf32_sqrt, vf32_round    the second to the nearest integer, ties to even
  *   vf32_load_partial(p, n)  the first n lanes (0 to VF32_LANES), and zeros; reads no others
  *   vf32_store_partial
