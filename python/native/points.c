@@ -82,16 +82,16 @@ static PyObject *borrow_and_run(request *call, PyObject *inputs) {
 
 static PyObject *apply_to_points(PyObject *module, PyObject *arguments, PyObject *keywords) {
     (void)module;
-    static char *names[] = {"",      "",          "",     "count", "max_voxels", "aligned", "angle",
-                            "radii", "threshold", "grid", "mode",  NULL};
+    static char *names[] = {"",      "",      "",          "count", "max_voxels", "aligned",
+                            "angle", "radii", "threshold", "grid",  "mode",       NULL};
     request call = {0};
     float *size = call.grid.size, *low = call.grid.low, *high = call.grid.high;
     PyObject *inputs;
-    if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "sO!i|LLpi(ff)f((fff)(ffffff))s", names, &call.name, &PyList_Type,
-            &inputs, &call.threads, &call.count, &call.max_voxels, &call.aligned, &call.angle,
-            &call.min_radius, &call.max_radius, &call.threshold, size, size + 1, size + 2, low,
-            low + 1, low + 2, high, high + 1, high + 2, &call.mode))
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "sO!i|LLpi(ff)f((fff)(ffffff))s", names,
+                                     &call.name, &PyList_Type, &inputs, &call.threads, &call.count,
+                                     &call.max_voxels, &call.aligned, &call.angle, &call.min_radius,
+                                     &call.max_radius, &call.threshold, size, size + 1, size + 2,
+                                     low, low + 1, low + 2, high, high + 1, high + 2, &call.mode))
         return NULL;
     return borrow_and_run(&call, inputs);
 }

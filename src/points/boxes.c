@@ -17,13 +17,13 @@ typedef struct {
 
 static double area_of(const box *shape) { return 4 * shape->half[0] * shape->half[1]; }
 
-static lanner_status expect_boxes(const point_call *call, const lanner_tensor *boxes,
-                                  const char *name) {
-    TRY(expect_floats(call, boxes, name, AXES(ANY_SIZE, ANY_SIZE)));
+static lanner_status require_boxes(const point_call *call, const lanner_tensor *boxes,
+                                   const char *name) {
+    TRY(require_floats(call, boxes, name, AXES(ANY_SIZE, ANY_SIZE)));
     if (boxes->shape[1] != 5 && boxes->shape[1] != 7)
         return fail(call->error, LANNER_INVALID_SHAPE,
                     "expected %s of 5 or 7 numbers each, found %" PRId64, name, boxes->shape[1]);
-    return expect_between(call, "an angle rule", call->settings.angle, 0, LANNER_ANGLE_IGNORED);
+    return require_between(call, "an angle rule", call->settings.angle, 0, LANNER_ANGLE_IGNORED);
 }
 
 static lanner_status read_boxes(point_call *call, const lanner_tensor *tensor, box **boxes) {
@@ -34,7 +34,7 @@ static lanner_status read_boxes(point_call *call, const lanner_tensor *tensor, b
     for (size_t i = 0; i < count; i++) {
         double row[7] = {0};
         for (size_t j = 0; j < width; j++) {
-            row[j] = real_at(tensor, i * width + j);
+            row[j] = number_at(tensor, i * width + j);
             if (!isfinite((float)row[j]))
                 return fail(call->error, LANNER_INVALID_ARGUMENT,
                             "expected finite boxes, found %g in box %zu", row[j], i);
@@ -119,9 +119,10 @@ static lanner_status overlap_shape(point_call *call) {
     const bool aligned = call->settings.aligned;
     int measure;
     TRY(choose_measure(call, &measure));
-    TRY(expect_boxes(call, a, "boxes"));
-    if (measure == IOU_3D) TRY(expect_shape(call, a, "boxes", AXES(ANY_SIZE, 7)));
-    TRY(expect_floats(call, b, "other boxes", AXES(aligned ? a->shape[0] : ANY_SIZE, a->shape[1])));
+    TRY(require_boxes(call, a, "boxes"));
+    if (measure == IOU_3D) TRY(require_shape(call, a, "boxes", AXES(ANY_SIZE, 7)));
+    TRY(require_floats(call, b, "other boxes",
+                       AXES(aligned ? a->shape[0] : ANY_SIZE, a->shape[1])));
     call->outputs[0] = tensor_of(a->type, aligned ? 1 : 2, (int64_t[]){a->shape[0], b->shape[0]});
     return LANNER_OK;
 }
@@ -140,8 +141,8 @@ static void measure_pairs(void *context, size_t item, int worker) {
     const size_t begin = item * PAIRS_PER_ITEM, count = lanner_tensor_count(work->result);
     size_t row = begin / columns, column = begin % columns;
     for (size_t i = begin; i < MIN(begin + PAIRS_PER_ITEM, count); i++) {
-        set_real(work->result, i,
-                 overlap_of(&work->a[row], &work->b[aligned ? row : column], work->measure));
+        set_number(work->result, i,
+                   overlap_of(&work->a[row], &work->b[aligned ? row : column], work->measure));
         if (++column < columns) continue;
         column = 0;
         row++;
@@ -159,8 +160,8 @@ static lanner_status overlap_run(point_call *call) {
 }
 
 static lanner_status nms_shape(point_call *call) {
-    TRY(expect_boxes(call, call->inputs[0], "boxes"));
-    TRY(expect_floats(call, call->inputs[1], "scores", 1, call->inputs[0]->shape));
+    TRY(require_boxes(call, call->inputs[0], "boxes"));
+    TRY(require_floats(call, call->inputs[1], "scores", 1, call->inputs[0]->shape));
     if (!(call->settings.threshold >= 0))
         return fail(call->error, LANNER_INVALID_ARGUMENT,
                     "expected a threshold of 0 or more, found %g", call->settings.threshold);
@@ -211,7 +212,7 @@ static lanner_status nms_run(point_call *call) {
                      ARENA_NEW(&call->memory, size_t, count), count};
     if (!order || !grid.heads || !grid.next) return out_of_memory(call->error);
     for (size_t i = 0; i < count; i++) {
-        order[i] = (ranked){-real_at(call->inputs[1], i), i};
+        order[i] = (ranked){-number_at(call->inputs[1], i), i};
         if (isnan(order[i].key))
             return fail(call->error, LANNER_INVALID_ARGUMENT, "the score of box %zu is NaN", i);
         grid.side = fmax(grid.side, 2 * boxes[i].reach);

@@ -1,8 +1,8 @@
 /* Checks the operands of point operators, and runs them with exact arithmetic. */
 #include "points/call.h"
 
-lanner_status expect_shape(const point_call *call, const lanner_tensor *tensor, const char *name,
-                           int rank, const int64_t *shape) {
+lanner_status require_shape(const point_call *call, const lanner_tensor *tensor, const char *name,
+                            int rank, const int64_t *shape) {
     bool fits = tensor->rank == rank;
     for (int axis = 0; fits && axis < rank; axis++) {
         fits = shape[axis] == ANY_SIZE || shape[axis] == tensor->shape[axis];
@@ -21,21 +21,21 @@ static lanner_status wrong_type(const point_call *call, const lanner_tensor *ten
                 lanner_type_name(tensor->type));
 }
 
-lanner_status expect_floats(const point_call *call, const lanner_tensor *tensor, const char *name,
-                            int rank, const int64_t *shape) {
+lanner_status require_floats(const point_call *call, const lanner_tensor *tensor, const char *name,
+                             int rank, const int64_t *shape) {
     if (!type_is_float(tensor->type)) return wrong_type(call, tensor, name, "a float type");
-    return expect_shape(call, tensor, name, rank, shape);
+    return require_shape(call, tensor, name, rank, shape);
 }
 
-lanner_status expect_indices(const point_call *call, const lanner_tensor *tensor, const char *name,
-                             int rank, const int64_t *shape) {
+lanner_status require_indices(const point_call *call, const lanner_tensor *tensor, const char *name,
+                              int rank, const int64_t *shape) {
     if (tensor->type != LANNER_INT32 && tensor->type != LANNER_INT64)
         return wrong_type(call, tensor, name, "int32 or int64");
-    return expect_shape(call, tensor, name, rank, shape);
+    return require_shape(call, tensor, name, rank, shape);
 }
 
-lanner_status expect_between(const point_call *call, const char *name, int64_t found, int64_t low,
-                             int64_t high) {
+lanner_status require_between(const point_call *call, const char *name, int64_t found, int64_t low,
+                              int64_t high) {
     if (found >= low && found <= high) return LANNER_OK;
     return fail(call->error, LANNER_INVALID_ARGUMENT,
                 "expected %s from %" PRId64 " to %" PRId64 ", found %" PRId64, name, low, high,

@@ -9,33 +9,33 @@
 #include <inttypes.h>
 
 #define ANY_SIZE LANNER_UNKNOWN
-/* expect_shape(call, points, "points", AXES(ANY_SIZE, ANY_SIZE, 3)) */
+/* require_shape(call, points, "points", AXES(ANY_SIZE, ANY_SIZE, 3)) */
 #define AXES(...)                                                                                  \
     (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (int64_t[]) { __VA_ARGS__ }
 
 /* No axis may be longer than MAX_CLOUD_POINTS. */
-lanner_status expect_shape(const point_call *call, const lanner_tensor *tensor, const char *name,
-                           int rank, const int64_t *shape);
-/* These check the type too. */
-lanner_status expect_floats(const point_call *call, const lanner_tensor *tensor, const char *name,
+lanner_status require_shape(const point_call *call, const lanner_tensor *tensor, const char *name,
                             int rank, const int64_t *shape);
-lanner_status expect_indices(const point_call *call, const lanner_tensor *tensor, const char *name,
+/* These check the type too. */
+lanner_status require_floats(const point_call *call, const lanner_tensor *tensor, const char *name,
                              int rank, const int64_t *shape);
-lanner_status expect_between(const point_call *call, const char *name, int64_t found, int64_t low,
-                             int64_t high);
+lanner_status require_indices(const point_call *call, const lanner_tensor *tensor, const char *name,
+                              int rank, const int64_t *shape);
+lanner_status require_between(const point_call *call, const char *name, int64_t found, int64_t low,
+                              int64_t high);
 /* Finds the settings' mode in a list that ends with NULL. No mode is the first. */
 lanner_status choose_mode(const point_call *call, const char *const *modes, int *choice);
 
 lanner_tensor tensor_of(lanner_type type, int rank, const int64_t *shape);
 
 /* Elements of a tensor of floats, or of indices. */
-static inline double real_at(const lanner_tensor *tensor, size_t index) {
+static inline double number_at(const lanner_tensor *tensor, size_t index) {
     if (tensor->type == LANNER_FLOAT32) return ((const float *)tensor->data)[index];
     if (tensor->type == LANNER_FLOAT64) return ((const double *)tensor->data)[index];
     const uint16_t bits = ((const uint16_t *)tensor->data)[index];
     return tensor->type == LANNER_FLOAT16 ? half_to_float(bits) : bfloat_to_float(bits);
 }
-static inline void set_real(const lanner_tensor *tensor, size_t index, double number) {
+static inline void set_number(const lanner_tensor *tensor, size_t index, double number) {
     if (tensor->type == LANNER_FLOAT32) ((float *)tensor->data)[index] = (float)number;
     else if (tensor->type == LANNER_FLOAT64) ((double *)tensor->data)[index] = number;
     else

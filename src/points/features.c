@@ -28,7 +28,8 @@ static lanner_status for_each_channel(point_call *call, channel_function *fill) 
     if (!lanner_tensor_count(&call->outputs[0])) return LANNER_OK;
     for (size_t i = 0, count = lanner_tensor_count(indices); i < count; i++)
         if ((uint64_t)index_at(indices, i) >= (uint64_t)features->shape[2])
-            return expect_between(call, "indices", index_at(indices, i), 0, features->shape[2] - 1);
+            return require_between(call, "indices", index_at(indices, i), 0,
+                                   features->shape[2] - 1);
     const int64_t channels = features->shape[0] * features->shape[1];
     const int64_t per_cloud = shape_product(indices->shape, 1, indices->rank);
     const int64_t per_item = divide_up(ELEMENTS_PER_ITEM, per_cloud);
@@ -39,9 +40,9 @@ static lanner_status for_each_channel(point_call *call, channel_function *fill) 
 
 static lanner_status gather_shape(point_call *call) {
     const lanner_tensor *features = call->inputs[FEATURES], *indices = call->inputs[INDICES];
-    TRY(expect_shape(call, features, "features", AXES(ANY_SIZE, ANY_SIZE, ANY_SIZE)));
-    TRY(expect_indices(call, indices, "indices", (int)clamp(indices->rank, 2, 3),
-                       (int64_t[]){features->shape[0], ANY_SIZE, ANY_SIZE}));
+    TRY(require_shape(call, features, "features", AXES(ANY_SIZE, ANY_SIZE, ANY_SIZE)));
+    TRY(require_indices(call, indices, "indices", (int)clamp(indices->rank, 2, 3),
+                        (int64_t[]){features->shape[0], ANY_SIZE, ANY_SIZE}));
     call->outputs[0] = tensor_of(
         features->type, indices->rank + 1,
         (int64_t[]){features->shape[0], features->shape[1], indices->shape[1], indices->shape[2]});
@@ -68,9 +69,9 @@ static lanner_status gather_run(point_call *call) { return for_each_channel(call
 
 static lanner_status interpolate_shape(point_call *call) {
     const lanner_tensor *features = call->inputs[FEATURES], *indices = call->inputs[INDICES];
-    TRY(expect_floats(call, features, "features", AXES(ANY_SIZE, ANY_SIZE, ANY_SIZE)));
-    TRY(expect_indices(call, indices, "indices", AXES(features->shape[0], ANY_SIZE, 3)));
-    TRY(expect_floats(call, call->inputs[WEIGHTS], "weights", 3, indices->shape));
+    TRY(require_floats(call, features, "features", AXES(ANY_SIZE, ANY_SIZE, ANY_SIZE)));
+    TRY(require_indices(call, indices, "indices", AXES(features->shape[0], ANY_SIZE, 3)));
+    TRY(require_floats(call, call->inputs[WEIGHTS], "weights", 3, indices->shape));
     call->outputs[0] =
         tensor_of(features->type, AXES(features->shape[0], features->shape[1], indices->shape[1]));
     return LANNER_OK;
@@ -84,8 +85,9 @@ static void interpolate_channel(const point_call *call, size_t channel, size_t f
     for (size_t target = 0; target < targets; target++) {
         double sum = 0;
         for (size_t i = first + 3 * target; i < first + 3 * target + 3; i++)
-            sum += real_at(&weights, i) * real_at(&features, row + (size_t)index_at(&indices, i));
-        set_real(&result, channel * targets + target, sum);
+            sum +=
+                number_at(&weights, i) * number_at(&features, row + (size_t)index_at(&indices, i));
+        set_number(&result, channel * targets + target, sum);
     }
 }
 

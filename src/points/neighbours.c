@@ -21,10 +21,10 @@ struct queries {
     size_t scratch_bytes, chunks;
 };
 
-static lanner_status expect_clouds(const point_call *call, const char *first, const char *second) {
+static lanner_status require_clouds(const point_call *call, const char *first, const char *second) {
     const lanner_tensor *a = call->inputs[0], *b = call->inputs[1];
-    TRY(expect_floats(call, a, first, AXES(ANY_SIZE, ANY_SIZE, 3)));
-    TRY(expect_floats(call, b, second, AXES(a->shape[0], ANY_SIZE, 3)));
+    TRY(require_floats(call, a, first, AXES(ANY_SIZE, ANY_SIZE, 3)));
+    TRY(require_floats(call, b, second, AXES(a->shape[0], ANY_SIZE, 3)));
     if (a->type == b->type) return LANNER_OK;
     return fail(call->error, LANNER_INVALID_ARGUMENT, "expected %s of %s like the %s, found %s",
                 second, lanner_type_name(a->type), first, lanner_type_name(b->type));
@@ -73,8 +73,9 @@ static lanner_status run_queries(queries *work, const char *point_name, const ch
         return out_of_memory(call->error);
     work->scratch = work->memory + all_trees;
     for (size_t i = 0; i < items; i++) {
-        TRY(expect_finite(call, whole_cloud(&work->all_points, work->points, i), point_name, i));
-        TRY(expect_finite(call, whole_cloud(&work->all_centers, work->centers, i), center_name, i));
+        TRY(require_finite(call, whole_cloud(&work->all_points, work->points, i), point_name, i));
+        TRY(require_finite(call, whole_cloud(&work->all_centers, work->centers, i), center_name,
+                           i));
     }
     if (count) share_items(call, items, index_cloud, work);
     share_items(call, items * work->chunks, search_chunk, work);
@@ -82,8 +83,8 @@ static lanner_status run_queries(queries *work, const char *point_name, const ch
 }
 
 static lanner_status knn_shape(point_call *call) {
-    TRY(expect_clouds(call, "points", "centers"));
-    TRY(expect_between(call, "a count of neighbours", call->settings.count, 1, MAX_NEIGHBOURS));
+    TRY(require_clouds(call, "points", "centers"));
+    TRY(require_between(call, "a count of neighbours", call->settings.count, 1, MAX_NEIGHBOURS));
     const int64_t *centers = call->inputs[1]->shape;
     call->outputs[0] = tensor_of(LANNER_INT32, AXES(centers[0], call->settings.count, centers[1]));
     return LANNER_OK;
@@ -131,7 +132,7 @@ static lanner_status ball_query_run(point_call *call) {
 
 static lanner_status three_nn_shape(point_call *call) {
     const lanner_tensor *targets = call->inputs[0];
-    TRY(expect_clouds(call, "targets", "sources"));
+    TRY(require_clouds(call, "targets", "sources"));
     call->outputs[0] = tensor_of(targets->type, 3, targets->shape);
     call->outputs[1] = tensor_of(LANNER_INT32, 3, targets->shape);
     return LANNER_OK;
@@ -146,10 +147,10 @@ static void write_three(const queries *work, size_t item, size_t center, const i
         double squared = i < count ? 0 : INFINITY;
         for (size_t axis = 0; i < count && axis < 3; axis++) {
             const double step =
-                real_at(work->points, source + axis) - real_at(work->centers, row + axis);
+                number_at(work->points, source + axis) - number_at(work->centers, row + axis);
             squared += step * step;
         }
-        set_real(&work->call->outputs[0], row + i, sqrt(squared));
+        set_number(&work->call->outputs[0], row + i, sqrt(squared));
         ((int32_t *)work->call->outputs[1].data)[row + i] = index;
     }
 }

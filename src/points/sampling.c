@@ -11,15 +11,15 @@ static sample_kernel *const sample_variants[ISA_COUNT] = VARIANTS(sample_furthes
 
 static lanner_status sampling_shape(point_call *call) {
     const lanner_tensor *points = call->inputs[POINTS];
-    TRY(expect_floats(call, points, "points", AXES(ANY_SIZE, ANY_SIZE, 3)));
+    TRY(require_floats(call, points, "points", AXES(ANY_SIZE, ANY_SIZE, 3)));
     if (!lanner_tensor_count(points))
         return fail(call->error, LANNER_INVALID_SHAPE, "the points are empty: their shape is %s",
                     format_shape(points->rank, points->shape).text);
-    TRY(expect_between(call, "a count", call->settings.count, 1, MAX_CLOUD_POINTS));
+    TRY(require_between(call, "a count", call->settings.count, 1, MAX_CLOUD_POINTS));
     for (int i = STARTS; i <= LENGTHS; i++)
         if (call->inputs[i])
-            TRY(expect_indices(call, call->inputs[i], i == STARTS ? "starts" : "lengths",
-                               call->inputs[i]->rank ? 1 : 0, points->shape));
+            TRY(require_indices(call, call->inputs[i], i == STARTS ? "starts" : "lengths",
+                                call->inputs[i]->rank ? 1 : 0, points->shape));
     call->outputs[0] = tensor_of(LANNER_INT32, AXES(points->shape[0], call->settings.count));
     return LANNER_OK;
 }
@@ -72,10 +72,10 @@ static lanner_status sampling_run(point_call *call) {
     if (!work.all.xyz || !work.memory) return out_of_memory(call->error);
     for (size_t item = 0; item < items; item++) {
         const int64_t length = option_for(call->inputs[LENGTHS], item, points->shape[1]);
-        TRY(expect_between(call, "a length", length, 1, points->shape[1]));
-        TRY(expect_between(call, "a start", option_for(call->inputs[STARTS], item, 0), 0,
-                           length - 1));
-        TRY(expect_finite(call, cloud_in_use(&work, item), "points", item));
+        TRY(require_between(call, "a length", length, 1, points->shape[1]));
+        TRY(require_between(call, "a start", option_for(call->inputs[STARTS], item, 0), 0,
+                            length - 1));
+        TRY(require_finite(call, cloud_in_use(&work, item), "points", item));
     }
     share_items(call, items, sample_cloud, &work);
     return LANNER_OK;

@@ -12,7 +12,7 @@ cloud widen_clouds(point_call *call, const lanner_tensor *tensor) {
     const size_t numbers = lanner_tensor_count(tensor);
     if (tensor->type == LANNER_FLOAT32 && numbers) return (cloud){tensor->data};
     float *xyz = arena_bytes(&call->memory, numbers * sizeof *xyz);
-    for (size_t i = 0; xyz && i < numbers; i++) xyz[i] = (float)real_at(tensor, i);
+    for (size_t i = 0; xyz && i < numbers; i++) xyz[i] = (float)number_at(tensor, i);
     return (cloud){xyz, tensor->type == LANNER_FLOAT64 ? tensor->data : NULL};
 }
 
@@ -21,7 +21,7 @@ cloud cloud_at(const cloud *all, const lanner_tensor *tensor, size_t item, size_
     return (cloud){all->xyz + offset, all->precise ? all->precise + offset : NULL, length};
 }
 
-lanner_status expect_finite(const point_call *call, cloud points, const char *name, size_t item) {
+lanner_status require_finite(const point_call *call, cloud points, const char *name, size_t item) {
     for (size_t i = 0; i < points.count; i++) {
         const float *at = points.xyz + 3 * i;
         if (isnan(at[0] * 0 + at[1] * 0 + at[2] * 0))

@@ -46,7 +46,7 @@ static inline size_t groups_of(size_t count) { return (count + FANOUT - 1) / FAN
 cloud widen_clouds(point_call *call, const lanner_tensor *tensor);
 /* Cloud `item` of those, cut to `length` points. */
 cloud cloud_at(const cloud *all, const lanner_tensor *tensor, size_t item, size_t length);
-lanner_status expect_finite(const point_call *call, cloud points, const char *name, size_t item);
+lanner_status require_finite(const point_call *call, cloud points, const char *name, size_t item);
 
 /* The points in their own order, with no branches. */
 void fill_leaves(leaf *leaves, const cloud *points);

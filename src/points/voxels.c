@@ -58,8 +58,8 @@ static float cells_along(const lanner_grid *grid, int axis) {
 static lanner_status coordinates_shape(point_call *call) {
     const lanner_tensor *points = call->inputs[0];
     const lanner_grid *grid = &call->settings.grid;
-    TRY(expect_floats(call, points, "points", AXES(ANY_SIZE, ANY_SIZE)));
-    TRY(expect_between(call, "a count of columns", points->shape[1], 3, MAX_CLOUD_POINTS));
+    TRY(require_floats(call, points, "points", AXES(ANY_SIZE, ANY_SIZE)));
+    TRY(require_between(call, "a count of columns", points->shape[1], 3, MAX_CLOUD_POINTS));
     for (int axis = 0; axis < 3; axis++) {
         const float cells = cells_along(grid, axis);
         if (!(grid->size[axis] > 0 && cells >= 1 && cells <= MAX_CLOUD_POINTS))
@@ -77,7 +77,7 @@ static void locate_points(const lanner_tensor *points, const lanner_grid *grid, 
     for (size_t i = 0; i < (size_t)points->shape[0]; i++, cells += 3) {
         bool inside = true;
         for (int axis = 0; inside && axis < 3; axis++) {
-            const double at = real_at(points, i * (size_t)points->shape[1] + (size_t)axis);
+            const double at = number_at(points, i * (size_t)points->shape[1] + (size_t)axis);
             const double cell = points->type == LANNER_FLOAT64
                                     ? (at - grid->low[axis]) / grid->size[axis]
                                     : ((float)at - grid->low[axis]) / grid->size[axis];
@@ -96,8 +96,8 @@ static lanner_status coordinates_run(point_call *call) {
 static lanner_status voxelize_shape(point_call *call) {
     const lanner_tensor *points = call->inputs[0];
     TRY(coordinates_shape(call));
-    TRY(expect_between(call, "max_points", call->settings.count, 1, INT32_MAX));
-    TRY(expect_between(call, "max_voxels", call->settings.max_voxels, 1, INT64_MAX));
+    TRY(require_between(call, "max_points", call->settings.count, 1, INT32_MAX));
+    TRY(require_between(call, "max_voxels", call->settings.max_voxels, 1, INT64_MAX));
     double cells = 1;
     for (int axis = 0; axis < 3; axis++) cells *= cells_along(&call->settings.grid, axis);
     const int64_t most =
@@ -142,9 +142,9 @@ static lanner_status choose_reduction(const point_call *call, int *reduction) {
 static lanner_status scatter_shape(point_call *call) {
     const lanner_tensor *features = call->inputs[0], *coordinates = call->inputs[1];
     TRY(choose_reduction(call, &(int){0}));
-    TRY(expect_floats(call, features, "features", AXES(ANY_SIZE, ANY_SIZE)));
-    TRY(expect_indices(call, coordinates, "coordinates", AXES(features->shape[0], ANY_SIZE)));
-    TRY(expect_between(call, "a count of coordinates", coordinates->shape[1], 1, MAX_RANK));
+    TRY(require_floats(call, features, "features", AXES(ANY_SIZE, ANY_SIZE)));
+    TRY(require_indices(call, coordinates, "coordinates", AXES(features->shape[0], ANY_SIZE)));
+    TRY(require_between(call, "a count of coordinates", coordinates->shape[1], 1, MAX_RANK));
     call->outputs[0] = tensor_of(features->type, 2, features->shape);
     call->outputs[1] = tensor_of(LANNER_INT32, 2, coordinates->shape);
     return LANNER_OK;
@@ -171,7 +171,7 @@ static void reduce_groups(const lanner_tensor *features, const grouping *groups,
         double *total = totals + (size_t)groups->of_row[i] * channels;
         const bool first = sizes[groups->of_row[i]]++ == 0;
         for (size_t channel = 0; channel < channels; channel++) {
-            const double x = real_at(features, i * channels + channel);
+            const double x = number_at(features, i * channels + channel);
             if (reduction != BY_MAX) total[channel] += x;
             else total[channel] = first || isnan(x) ? x : MAX(x, total[channel]);
         }
@@ -186,7 +186,7 @@ static lanner_status narrow_coordinates(point_call *call, const int32_t **coordi
     for (size_t i = 0; i < count; i++) {
         const int64_t coordinate = index_at(given, i);
         if (coordinate > INT32_MAX)
-            return expect_between(call, "coordinates", coordinate, -1, INT32_MAX);
+            return require_between(call, "coordinates", coordinate, -1, INT32_MAX);
         narrow[i] = (int32_t)MAX(coordinate, -1);
     }
     *coordinates = narrow;
@@ -216,7 +216,7 @@ static lanner_status scatter_run(point_call *call) {
         const size_t group = (size_t)cells[i].group;
         const double divisor = reduction == BY_MEAN ? sizes[group] : 1;
         for (size_t j = 0; j < channels; j++)
-            set_real(&call->outputs[0], i * channels + j, totals[group * channels + j] / divisor);
+            set_number(&call->outputs[0], i * channels + j, totals[group * channels + j] / divisor);
         memcpy((int32_t *)call->outputs[1].data + i * width, cells[i].coordinates,
                width * sizeof *coordinates);
     }

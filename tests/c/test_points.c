@@ -35,7 +35,7 @@ static lanner_tensor new_clouds(lanner_type type, int64_t batch, int64_t count) 
 static lanner_tensor random_cloud(lanner_type type, int64_t count, layout kind) {
     const lanner_tensor cloud = new_clouds(type, 1, count);
     for (size_t i = 0; i < (size_t)count * 3; i++)
-        set_real(&cloud, i, coordinate(kind, (int)(i % 3), type));
+        set_number(&cloud, i, coordinate(kind, (int)(i % 3), type));
     return cloud;
 }
 
@@ -46,7 +46,7 @@ static float distance(const lanner_tensor *a, size_t i, const lanner_tensor *b, 
     double precise = 0;
     float sum = 0;
     for (size_t axis = 0; axis < 3; axis++) {
-        const double from = real_at(a, 3 * i + axis), to = real_at(b, 3 * j + axis);
+        const double from = number_at(a, 3 * i + axis), to = number_at(b, 3 * j + axis);
         const float step = rounded((float)from - (float)to, half);
         sum = rounded(sum + rounded(step * step, half), half);
         precise += (from - to) * (from - to);
@@ -119,7 +119,7 @@ static void test_sampling_lines(void **state) {
         lanner_tensor clouds = new_clouds(types[i % 3], 3, points);
         for (int64_t j = 0; j < 3 * points * 3; j++) {
             const int64_t along = j / 3 % points + (int64_t[]){0, 1, 3}[j % 3];
-            set_real(&clouds, (size_t)j, (double)(along * (j % 3 ? lines[i / 3].slope : 1)));
+            set_number(&clouds, (size_t)j, (double)(along * (j % 3 ? lines[i / 3].slope : 1)));
         }
         int32_t *expected = plain_sampling(&clouds, (size_t)points, (size_t)count, 0);
         int64_t sum = 0;
