@@ -71,6 +71,9 @@ value *emit(builder *build, const operator_record *op, const void *settings, val
             size_t input_count);
 #define INPUTS(...) (value *[]){__VA_ARGS__}, sizeof((value *[]){__VA_ARGS__}) / sizeof(value *)
 
+/* For a pass that rebuilds the list of nodes: puts one of the graph's own at its end. */
+void place_node(builder *build, node *self);
+
 /* Emits nodes of another graph again. `copies` maps the index of each value in that graph to its
  * counterpart: it must hold those that the nodes read from elsewhere, and gains their outputs. */
 void emit_copies(builder *build, node *const *nodes, size_t count, value **copies);

@@ -47,7 +47,7 @@ static bool is_ready(const node *self) {
     return true;
 }
 
-static void append_node(builder *build, node *self) {
+void place_node(builder *build, node *self) {
     graph *network = build->graph;
     node **nodes = arena_grow(build->memory, network->nodes, network->node_count, sizeof(node *));
     if (!nodes) {
@@ -57,8 +57,12 @@ static void append_node(builder *build, node *self) {
     network->nodes = nodes;
     self->position = network->node_count;
     nodes[network->node_count++] = self;
+}
+
+static void append_node(builder *build, node *self) {
+    place_node(build, self);
     for (size_t i = 0; i < self->output_count; i++) {
-        self->outputs[i]->index = network->value_count++;
+        self->outputs[i]->index = build->graph->value_count++;
         self->outputs[i]->producer = self;
     }
 }

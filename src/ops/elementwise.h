@@ -79,6 +79,7 @@ typedef struct {
 
 typedef struct {
     lanner_type type;
+    bool is_optional; /* a pass's own rounding to 16 bits, which a reader may skip */
 } cast_settings;
 
 /* A chain of float32 unary and binary nodes, which a pass has made one. Operands are numbered:

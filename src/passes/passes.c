@@ -1,0 +1,31 @@
+/* The order of the passes. */
+#include "passes/passes.h"
+
+#include "passes/rewrite.h"
+
+void fold_into_weights(builder *build, graph *network) {
+    build->graph = network;
+    rewrite_graph(build, fold_channel_constants, false);
+    rewrite_graph(build, widen_half_weights, false);
+}
+
+static value *simplify_or_recognize(builder *build, const node *self) {
+    static rewrite_rule *const rules[] = {simplify_node, recognize_activation,
+                                          recognize_normalization, recognize_attention};
+    value *result = NULL;
+    for (size_t i = 0; i < COUNT_OF(rules) && !result; i++) result = rules[i](build, self);
+    return result;
+}
+
+static bool has_halves(const graph *network) {
+    for (size_t i = 0; i < network->node_count; i++)
+        if (is_half(network->nodes[i]->outputs[0]->type)) return true;
+    return false;
+}
+
+void optimize_graph(builder *build) {
+    if (has_halves(build->graph)) rewrite_graph(build, widen_halves, false);
+    rewrite_graph(build, simplify_or_recognize, true);
+    rewrite_graph(build, fuse_epilogue, false);
+    rewrite_graph(build, fuse_formula, false);
+}
