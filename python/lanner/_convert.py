@@ -140,4 +140,4 @@ def as_dense(value: ArrayLike, expected: int, name: str) -> tuple[NDArray[Any], 
     if expected and type(value) in (list, tuple, range, bool, int, float):
         array = _narrow_literal(array, dtype_of(expected))
     code = TYPE_CODES[array.dtype.name]
-    return np.require(array, dtype_of(code), "CA"), code
+    return np.require(array, dtype_of(code), ("C", "A")), code
