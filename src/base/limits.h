@@ -7,6 +7,8 @@
 #define MAX_RANK LANNER_MAX_RANK
 /* Nodes in one graph, after functions and composite operators are expanded. */
 #define MAX_NODES 1000000
+/* Attributes of one ONNX node. */
+#define MAX_ATTRIBUTES 256
 /* Subgraphs, functions and expansions inside one another; bounds the depth of the stack. */
 #define MAX_NESTING 64
 /* One tensor. Products of two such sizes' parts, such as a stride times an index, fit in 64 bits.

@@ -21,6 +21,8 @@ typedef enum {
     UNARY_ERF,
     UNARY_EXP,
     UNARY_LOG,
+    UNARY_EXPM1, /* exp(x) - 1 */
+    UNARY_LOG1P, /* log(1 + x) */
     UNARY_SQRT,
     UNARY_RECIPROCAL,
     UNARY_NEGATE,

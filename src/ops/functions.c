@@ -31,6 +31,8 @@ double apply_unary(const unary_settings *settings, double x) {
     case UNARY_ERF: return erf(x);
     case UNARY_EXP: return exp(x);
     case UNARY_LOG: return log(x);
+    case UNARY_EXPM1: return expm1(x);
+    case UNARY_LOG1P: return log1p(x);
     case UNARY_SQRT: return sqrt(x);
     case UNARY_RECIPROCAL: return 1 / x;
     case UNARY_NEGATE: return -x;
