@@ -58,13 +58,22 @@ def fastest_fpsample(cloud: Cloud, count: int) -> tuple[str, Callable[[Cloud], o
     return f"fpsample {best}", calls[best]
 
 
+def plain_sampling(cloud: Cloud, count: int) -> list[int]:
+    """Sample by the definition. fpsample differs from it in giving ties to the highest index."""
+    columns, nearest, picks = cloud.T.copy(), np.full(len(cloud), np.inf, np.float32), [0]
+    while len(picks) < count:
+        nearest = np.minimum(nearest, ((columns - cloud[picks[-1], :, None]) ** 2).sum(axis=0))
+        picks.append(int(nearest.argmax()))
+    return picks
+
+
 def sampling(scan: Cloud) -> None:
     """Sample single clouds on one thread."""
     cases = [(random_clouds(n), m) for n, m in ((717, 580), (3901, 671), (16384, 4096))]
     ratios = []
     for cloud, count in [*cases, (scan, 4096)]:
         ours = partial(points.furthest_point_sampling, cloud[None], count, threads=1)
-        np.testing.assert_array_equal(ours()[0, :500], fpsample.fps_sampling(cloud, 500, 0))
+        np.testing.assert_array_equal(ours()[0, :500], plain_sampling(cloud, 500))
         peer, theirs = fastest_fpsample(cloud, count)
         ratios.append(report(f"sample {len(cloud)} to {count}", ours, partial(theirs, cloud), peer))
     print(f"{'geometric mean':<72}{statistics.geometric_mean(ratios):6.1f}x")

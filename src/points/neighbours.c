@@ -1,9 +1,8 @@
-/* Nearest neighbours and ball queries: a tree for each cloud, then one search for each center. */
+/* Nearest neighbours and ball queries: a tree for each cloud, then one search for each center. The
+ * centers get a tree too, for its order: each search then starts where the last one ended. */
 #include "points/tree.h"
 
 #include <math.h>
-
-#define CENTERS_PER_ITEM 128
 
 static search_kernel *const search_variants[ISA_COUNT] = VARIANTS(search_tree);
 
@@ -15,10 +14,9 @@ struct queries {
     /* Writes the result for one center of one cloud. */
     void (*write)(const queries *work, size_t item, size_t center, const int32_t *found,
                   size_t count);
-    cloud all_points, all_centers;
-    tree *trees;
-    char *memory, *scratch; /* for each tree, and for each worker */
-    size_t scratch_bytes, chunks;
+    tree *trees, *center_trees; /* in one array */
+    char *scratch;
+    size_t scratch_bytes; /* for each worker */
 };
 
 static lanner_status require_clouds(const point_call *call, const char *first, const char *second) {
@@ -30,55 +28,65 @@ static lanner_status require_clouds(const point_call *call, const char *first, c
                 second, lanner_type_name(a->type), first, lanner_type_name(b->type));
 }
 
-static cloud whole_cloud(const cloud *all, const lanner_tensor *tensor, size_t item) {
-    return cloud_at(all, tensor, item, (size_t)tensor->shape[1]);
+static void index_cloud(void *context, size_t number, int worker) {
+    const queries *work = context;
+    tree *index = &work->trees[number];
+    if (index->points.count)
+        *index = build_tree(&index->points, work->call->isa, index->leaves,
+                            work->scratch + (size_t)worker * work->scratch_bytes);
 }
 
-static void index_cloud(void *context, size_t item, int worker) {
+static void search_leaf(void *context, size_t number, int worker) {
     const queries *work = context;
-    const cloud points = whole_cloud(&work->all_points, work->points, item);
-    work->trees[item] =
-        build_tree(&points, work->call->isa, work->memory + item * tree_bytes(points.count),
-                   work->scratch + (size_t)worker * work->scratch_bytes);
-}
-
-static void search_chunk(void *context, size_t chunk, int worker) {
-    const queries *work = context;
-    const size_t item = chunk / work->chunks, begin = chunk % work->chunks * CENTERS_PER_ITEM;
-    const cloud centers = whole_cloud(&work->all_centers, work->centers, item);
+    const size_t leaves = groups_of((size_t)work->centers->shape[1]), item = number / leaves;
+    const tree *points = &work->trees[item], *centers = &work->center_trees[item];
+    const int32_t *order = centers->leaves[number % leaves].index;
     void *scratch = work->scratch + (size_t)worker * work->scratch_bytes;
-    for (size_t center = begin; center < MIN(begin + CENTERS_PER_ITEM, centers.count); center++) {
-        const int32_t *found = NULL;
-        size_t count = 0;
-        if (work->points->shape[1])
-            count = search_variants[work->call->isa](&work->trees[item], &work->wanted, &centers,
-                                                     center, scratch, &found);
-        work->write(work, item, center, found, count);
+    neighbours found = {0};
+    for (size_t slot = 0; slot < FANOUT && order[slot] != NO_POINT; slot++) {
+        if (points->points.count)
+            search_variants[work->call->isa](points, &work->wanted, &centers->points,
+                                             (size_t)order[slot], scratch, &found);
+        work->write(work, item, (size_t)order[slot], found.index, found.count);
     }
+}
+
+/* Checks each cloud of a tensor, and gives it a tree with room but no contents. */
+static lanner_status plant_trees(point_call *call, const lanner_tensor *tensor, const char *name,
+                                 tree *trees, char *memory) {
+    const cloud all = widen_clouds(call, tensor);
+    const size_t count = (size_t)tensor->shape[1];
+    if (!all.xyz) return out_of_memory(call->error);
+    for (size_t item = 0; item < (size_t)tensor->shape[0]; item++) {
+        trees[item] = (tree){cloud_at(&all, tensor, item, count),
+                             (leaf *)(memory + item * tree_bytes(count))};
+        TRY(require_finite(call, trees[item].points, name, item));
+    }
+    return LANNER_OK;
 }
 
 static lanner_status run_queries(queries *work, const char *point_name, const char *center_name) {
     point_call *call = work->call;
     if (!lanner_tensor_count(work->centers)) return LANNER_OK;
     const size_t items = (size_t)work->points->shape[0], count = (size_t)work->points->shape[1];
-    work->chunks = (size_t)divide_up(work->centers->shape[1], CENTERS_PER_ITEM);
-    work->all_points = widen_clouds(call, work->points);
-    work->all_centers = widen_clouds(call, work->centers);
-    work->trees = ARENA_NEW(&call->memory, tree, items);
-    work->scratch_bytes = MAX(tree_scratch_bytes(count), search_scratch_bytes(work->wanted.count));
-    const size_t workers = (size_t)count_workers(call, items * work->chunks);
-    const size_t all_trees = items * tree_bytes(count);
-    work->memory = arena_bytes(&call->memory, all_trees + workers * work->scratch_bytes);
-    if (!work->all_points.xyz || !work->all_centers.xyz || !work->trees || !work->memory)
-        return out_of_memory(call->error);
-    work->scratch = work->memory + all_trees;
-    for (size_t i = 0; i < items; i++) {
-        TRY(require_finite(call, whole_cloud(&work->all_points, work->points, i), point_name, i));
-        TRY(require_finite(call, whole_cloud(&work->all_centers, work->centers, i), center_name,
-                           i));
-    }
-    if (count) share_items(call, items, index_cloud, work);
-    share_items(call, items * work->chunks, search_chunk, work);
+    const size_t centers = (size_t)work->centers->shape[1], leaves = items * groups_of(centers);
+    const bool same = work->points->data == work->centers->data && count == centers;
+    const size_t trees = same ? items : 2 * items, point_bytes = items * tree_bytes(count);
+    const size_t all_bytes = point_bytes + (same ? 0 : items * tree_bytes(centers));
+    const size_t workers = (size_t)count_workers(call, MAX(leaves, trees));
+    work->scratch_bytes =
+        MAX(tree_scratch_bytes(MAX(count, centers)), search_scratch_bytes(work->wanted.count));
+    work->trees = ARENA_NEW(&call->memory, tree, trees);
+    char *memory = arena_bytes(&call->memory, all_bytes + workers * work->scratch_bytes);
+    if (!work->trees || !memory) return out_of_memory(call->error);
+    work->center_trees = work->trees + trees - items;
+    work->scratch = memory + all_bytes;
+    TRY(plant_trees(call, work->points, point_name, work->trees, memory));
+    if (!same)
+        TRY(plant_trees(call, work->centers, center_name, work->center_trees,
+                        memory + point_bytes));
+    share_items(call, trees, index_cloud, work);
+    share_items(call, leaves, search_leaf, work);
     return LANNER_OK;
 }
 

@@ -2,8 +2,8 @@
 #include "points/tree.h"
 
 /* Below either, a tree costs more to build and walk than it saves. */
-#define FEWEST_POINTS_FOR_TREE 640
-#define FEWEST_PICKS_FOR_TREE 48
+#define FEWEST_POINTS_FOR_TREE 768
+#define FEWEST_PICKS_FOR_TREE 64
 
 enum { POINTS, STARTS, LENGTHS };
 

@@ -89,10 +89,14 @@ typedef struct {
     bool in_ball;       /* lowest indices between the radii, and not the nearest points */
     float inner, outer; /* squared radii */
 } search;
-/* Searches around point `center` of `centers`. Returns how many indices it gave. `scratch` has room
- * for search_scratch_bytes(). */
-typedef size_t search_kernel(const tree *index, const search *wanted, const cloud *centers,
-                             size_t center, void *scratch, const int32_t **found);
+typedef struct {
+    const int32_t *index;
+    size_t count;
+} neighbours;
+/* Searches around point `center` of `centers`. `found` comes empty, or with the result for another
+ * center, which helps if that is close by. It then points into `scratch`. */
+typedef void search_kernel(const tree *index, const search *wanted, const cloud *centers,
+                           size_t center, void *scratch, neighbours *found);
 static inline size_t search_capacity(size_t count) { return (groups_of(2 * count) + 2) * FANOUT; }
 static inline size_t search_scratch_bytes(size_t count) {
     return 4 * search_capacity(count) * sizeof(int32_t);

@@ -67,7 +67,12 @@ INLINE vi32 vi32_from_vf32(vf32 v) { return __builtin_convertvector(v, vi32); }
 
 /* Lane i takes the value of lane i ^ distance. */
 INLINE vf32 vf32_swap(vf32 v, int distance) {
+#if defined(__clang__)
     return vf32_permute(v, vi32_lane_numbers() ^ distance);
+#else
+    /* Only in this form does GCC pick the quick shuffles that stay within 128 bits. */
+    return __builtin_shuffle(v, vi32_lane_numbers() ^ distance);
+#endif
 }
 
 INLINE float vf32_sum_of_lanes(vf32 v) {

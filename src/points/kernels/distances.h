@@ -9,6 +9,12 @@
 #include <math.h>
 
 #define NODE_VECTORS (FANOUT / VF32_LANES)
+/* Unrolls a loop over a node's vectors: fully where they are few enough for registers. */
+#if NODE_VECTORS <= 8
+#define UNROLL_NODE UNROLL
+#else
+#define UNROLL_NODE
+#endif
 #define INFINITE_BITS 0x7f800000
 
 typedef enum { IN_FLOAT32, IN_FLOAT16, IN_FLOAT64 } arithmetic;

@@ -11,10 +11,10 @@ typedef struct {
 
 INLINE winner best_of(const vi32 *distances, const int32_t *indices, size_t vectors) {
     vi32 distance = distances[0], index = vi32_splat(NO_POINT);
-    UNROLL
+    UNROLL_NODE
     for (size_t i = 1; i < vectors; i++) distance = vi32_max(distance, distances[i]);
     distance = greatest_lane(distance);
-    UNROLL
+    UNROLL_NODE
     for (size_t i = 0; i < vectors; i++)
         index =
             vi32_min(index, vi32_select(distances[i] == distance,
@@ -41,7 +41,7 @@ INLINE int32_t scan(const sampler *state, place pick, arithmetic kind) {
     vi32 distance = vi32_splat(NO_DISTANCE), index = {0};
     pick = HELD(pick);
     for (size_t number = 0; number < groups_of(own.index.points.count); number++) {
-        UNROLL
+        UNROLL_NODE
         for (size_t slot = 0; slot < FANOUT; slot += VF32_LANES) {
             const vi32 nearest = approach(&own, number, slot, pick, kind);
             index = vi32_select(nearest > distance,
@@ -49,12 +49,16 @@ INLINE int32_t scan(const sampler *state, place pick, arithmetic kind) {
             distance = vi32_max(distance, nearest);
         }
     }
+    /* This is on the path from one pick to the next, so it spares the second reduction if it can.
+     */
+    const unsigned lanes = vi32_bits(distance == greatest_lane(distance));
+    if (!(lanes & (lanes - 1))) return index[__builtin_ctz(lanes)];
     return best_of(&distance, (const int32_t *)&index, 1).index[0];
 }
 
 INLINE winner update_leaf(const sampler *state, size_t number, place pick, arithmetic kind) {
     vi32 distances[NODE_VECTORS];
-    UNROLL
+    UNROLL_NODE
     for (size_t i = 0; i < NODE_VECTORS; i++)
         distances[i] = approach(state, number, i * VF32_LANES, pick, kind);
     return best_of(distances, state->index.leaves[number].index, NODE_VECTORS);
@@ -72,7 +76,7 @@ INLINE void record(standings *furthest, size_t child, winner best) {
 INLINE uint64_t children_in_reach(const branch *node, const standings *furthest, place pick,
                                   arithmetic kind) {
     uint64_t children = 0;
-    UNROLL
+    UNROLL_NODE
     for (size_t slot = 0; slot < FANOUT; slot += VF32_LANES)
         children |= (uint64_t)vi32_bits(box_distances(node, slot, pick, kind) <
                                         vi32_load(furthest->distance + slot))
@@ -82,7 +86,7 @@ INLINE uint64_t children_in_reach(const branch *node, const standings *furthest,
 
 INLINE winner best_child(const standings *furthest) {
     vi32 distances[NODE_VECTORS];
-    UNROLL
+    UNROLL_NODE
     for (size_t i = 0; i < NODE_VECTORS; i++)
         distances[i] = vi32_load(furthest->distance + i * VF32_LANES);
     return best_of(distances, furthest->index, NODE_VECTORS);

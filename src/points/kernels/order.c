@@ -7,7 +7,7 @@ bounds KERNEL(bound_leaves)(const leaf *leaves, size_t count) {
     for (int axis = 0; axis < 3; axis++) {
         vf32 low = vf32_splat(INFINITY), high = -low;
         for (const leaf *node = leaves; node < leaves + count; node++) {
-            UNROLL
+            UNROLL_NODE
             for (size_t slot = 0; slot < FANOUT; slot += VF32_LANES) {
                 const vf32 at = vf32_load(node->at[axis] + slot);
                 low = vf32_min(low, at);

@@ -26,20 +26,59 @@ INLINE vi32 may_enter(const searcher *state, vi32 cost, vi32 index) {
     return comes_before(cost, index, vi32_splat(state->worst_cost), vi32_splat(state->worst_index));
 }
 
-/* Sorts by counting the keys before each one, which has no branch to mispredict, and keeps as many
- * as are wanted. */
+/* How many of the keys found come before each of these. Counting has no branch to mispredict. */
+INLINE vi32 ranks_of(const searcher *state, vi32 cost, vi32 index) {
+    const key_list keys = state->found;
+    vi32 rank = {0};
+    if (state->wanted->in_ball)
+        for (size_t i = 0; i < state->count; i++) rank -= vi32_splat(keys.cost[i]) < cost;
+    else
+        for (size_t i = 0; i < state->count; i++)
+            rank -= comes_before(vi32_splat(keys.cost[i]), vi32_splat(keys.index[i]), cost, index);
+    return rank;
+}
+
+INLINE int64_t key_at(key_list keys, size_t i) {
+    return (int64_t)keys.cost[i] << 32 | keys.index[i];
+}
+
+/* Ranks one vector of sample keys, and drops what comes after the first that leaves enough. */
+INLINE void thin(searcher *state) {
+    const key_list keys = state->found;
+    const size_t count = state->count, stride = count / VF32_LANES;
+    vi32 cost = {0}, index = {0};
+    for (size_t lane = 0; lane < VF32_LANES; lane++) {
+        const vi32 here = vi32_lane_numbers() == (int32_t)lane;
+        cost = vi32_select(here, vi32_splat(keys.cost[lane * stride]), cost);
+        index = vi32_select(here, vi32_splat(keys.index[lane * stride]), index);
+    }
+    const vi32 rank = ranks_of(state, cost, index);
+    const int32_t best =
+        least_lane(vi32_select(rank + 1 >= (int32_t)state->wanted->count,
+                               rank * VF32_LANES + vi32_lane_numbers(), vi32_splat(EXCLUDED)))[0];
+    if (best == EXCLUDED) return;
+    const int64_t last = key_at(keys, (size_t)best % VF32_LANES * stride);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        const int64_t key = key_at(keys, i);
+        state->spare.cost[kept] = (int32_t)(key >> 32);
+        state->spare.index[kept] = (int32_t)key;
+        kept += key <= last;
+    }
+    state->found = state->spare;
+    state->spare = keys;
+    state->count = kept;
+}
+
+/* Sorts the keys, and keeps as many as are wanted. */
 static void settle(searcher *state) {
+    const size_t wanted = state->wanted->count;
+    if (state->count >= wanted + wanted / 4 + VF32_LANES * 3 / 2) thin(state);
     const key_list from = state->found, to = state->spare;
-    const size_t count = state->count, wanted = state->wanted->count;
+    const size_t count = state->count;
     for (size_t slot = 0; slot < count; slot += VF32_LANES) {
-        const vi32 cost = vi32_load(from.cost + slot), index = vi32_load(from.index + slot);
-        vi32 rank = {0};
-        if (state->wanted->in_ball)
-            for (size_t i = 0; i < count; i++) rank -= vi32_splat(from.cost[i]) < cost;
-        else
-            for (size_t i = 0; i < count; i++)
-                rank -=
-                    comes_before(vi32_splat(from.cost[i]), vi32_splat(from.index[i]), cost, index);
+        const vi32 rank =
+            ranks_of(state, vi32_load(from.cost + slot), vi32_load(from.index + slot));
         for (size_t lane = 0; lane < MIN(count - slot, VF32_LANES); lane++) {
             to.cost[rank[lane]] = from.cost[slot + lane];
             to.index[rank[lane]] = from.index[slot + lane];
@@ -61,7 +100,7 @@ INLINE void visit_leaf(searcher *state, const leaf *node, arithmetic kind) {
     const search *wanted = state->wanted;
     int32_t costs[FANOUT];
     uint64_t entering = 0;
-    UNROLL
+    UNROLL_NODE
     for (size_t slot = 0; slot < FANOUT; slot += VF32_LANES) {
         const vi32 index = vi32_load(node->index + slot);
         vi32 cost = point_distances(&state->index->points, node, slot, state->center, kind);
@@ -106,7 +145,7 @@ INLINE vi32 box_costs(const searcher *state, const branch *node, size_t slot, ar
 /* Takes the cheapest child that may still hold a result out of `costs`; FANOUT if there is none. */
 INLINE size_t next_child(const searcher *state, const branch *node, vi32 *costs) {
     vi32 least = vi32_splat(EXCLUDED);
-    UNROLL
+    UNROLL_NODE
     for (size_t i = 0; i < NODE_VECTORS; i++) {
         costs[i] = vi32_select(may_enter(state, costs[i], vi32_load(node->first + i * VF32_LANES)),
                                costs[i], vi32_splat(EXCLUDED));
@@ -115,11 +154,11 @@ INLINE size_t next_child(const searcher *state, const branch *node, vi32 *costs)
     if (!vi32_bits(least != EXCLUDED)) return FANOUT;
     least = least_lane(least);
     uint64_t cheapest = 0;
-    UNROLL
+    UNROLL_NODE
     for (size_t i = 0; i < NODE_VECTORS; i++)
         cheapest |= (uint64_t)vi32_bits(costs[i] == least) << i * VF32_LANES;
     const int child = __builtin_ctzll(cheapest);
-    UNROLL
+    UNROLL_NODE
     for (int i = 0; i < NODE_VECTORS; i++)
         costs[i] = vi32_select(vi32_lane_numbers() + i * VF32_LANES == child, vi32_splat(EXCLUDED),
                                costs[i]);
@@ -131,7 +170,7 @@ static void visit(searcher *state, int level, size_t number);
 INLINE void visit_branch(searcher *state, int level, size_t number, arithmetic kind) {
     const branch *node = &state->index->branches[state->index->level_start[level] + number];
     vi32 costs[NODE_VECTORS];
-    UNROLL
+    UNROLL_NODE
     for (size_t i = 0; i < NODE_VECTORS; i++)
         costs[i] = box_costs(state, node, i * VF32_LANES, kind);
     for (size_t child; (child = next_child(state, node, costs)) < FANOUT;) {
@@ -145,8 +184,22 @@ static void visit(searcher *state, int level, size_t number) {
     else visit_branch(state, level, number, IN_FLOAT32);
 }
 
-size_t KERNEL(search_tree)(const tree *index, const search *wanted, const cloud *centers,
-                           size_t center, void *scratch, const int32_t **found) {
+/* No result lies further away than all of the last center's neighbours. */
+static void start_from(searcher *state, const int32_t *known) {
+    const float *center = state->center.at;
+    int32_t cost = 0, index = 0;
+    for (size_t i = 0; i < state->wanted->count; i++) {
+        const float *at = state->index->points.xyz + 3 * (size_t)known[i];
+        const float x = at[0] - center[0], y = at[1] - center[1], z = at[2] - center[2];
+        cost = MAX(cost, (int32_t)float_bits((x * x + y * y) + z * z));
+        index = MAX(index, known[i]);
+    }
+    state->worst_cost = cost;
+    state->worst_index = index + 1;
+}
+
+void KERNEL(search_tree)(const tree *index, const search *wanted, const cloud *centers,
+                         size_t center, void *scratch, neighbours *found) {
     const size_t capacity = search_capacity(wanted->count);
     int32_t *lists = scratch;
     searcher state = {index,
@@ -156,8 +209,9 @@ size_t KERNEL(search_tree)(const tree *index, const search *wanted, const cloud 
                       .spare = {lists + 2 * capacity, lists + 3 * capacity},
                       .worst_cost = INFINITE_BITS,
                       .worst_index = NO_POINT};
+    if (found->count == wanted->count && !wanted->in_ball && !centers->precise)
+        start_from(&state, found->index);
     visit(&state, index->root_level, 0);
     if (state.sorted < state.count) settle(&state);
-    *found = state.found.index;
-    return state.count;
+    *found = (neighbours){state.found.index, state.count};
 }
