@@ -1,0 +1,213 @@
+/* ncnn's layers that reshape, reorder or repeat a blob, or pass it on. */
+#include "import/ncnn/layers.h"
+
+#include <string.h>
+
+#define NO_BATCH_AXIS 233
+
+static value *load_split(layer_call *call) {
+    for (size_t i = 0; i < call->output_count; i++) call->outputs[i] = call->inputs[0];
+    return call->inputs[0];
+}
+
+static value *load_noop(layer_call *call) {
+    if (!expect_inputs(call, call->output_count)) return failed_value();
+    for (size_t i = 0; i < call->output_count; i++) call->outputs[i] = call->inputs[i];
+    return call->inputs[0];
+}
+
+static value *load_memory_data(layer_call *call) {
+    int64_t shape[MAX_RANK];
+    const int rank = key_blob_shape(call->layer, shape);
+    if (rank == LANNER_UNKNOWN)
+        return copy_constant(call->build, LANNER_FLOAT32, SHAPE(1, 1), &(float){0});
+    return (key_between(call, 21, 1, 0, 1) ? read_bare : read_tagged)(call->weights, rank, shape);
+}
+
+static value *plan_flatten(layer_call *call) { return flatten_blob(call->build, call->inputs[0]); }
+
+/* Width first. Returns how many there are. */
+static size_t target_sizes(const layer_call *call, int64_t sizes[MAX_BLOB_RANK]) {
+    const char *expression = key_list(call, 6)->text;
+    if (expression && *expression) return evaluate_expressions(call, expression, sizes);
+    const bool has_depth = key_int(call, 11, UNSET) != UNSET;
+    const int keys[] = {0, 1, has_depth ? 11 : 2, 2};
+    size_t count = 0;
+    while (count < 3u + has_depth && (sizes[count] = key_int(call, keys[count], UNSET)) != UNSET)
+        count++;
+    return count;
+}
+
+static value *plan_reshape(layer_call *call) {
+    value *x = call->inputs[0];
+    int64_t sizes[MAX_BLOB_RANK], shape[MAX_RANK] = {1};
+    const int count = (int)target_sizes(call, sizes);
+    int inferred = 0;
+    size_t known = 1;
+    for (int i = 0; i < count; i++) {
+        const int64_t size = sizes[i] ? sizes[i] : blob_size(x, (count == 4 ? "whdc" : "whc")[i]);
+        shape[count - i] = size;
+        if (size == -1 && !inferred) inferred = count - i;
+        else known = size_product(known, (size_t)size);
+    }
+    if (!count || (inferred && (!known || x->count % known)))
+        build_fail(call->build, LANNER_INVALID_SHAPE, "cannot reshape %s to %s",
+                   format_shape(x->rank, x->shape).text, format_shape(count + 1, shape).text);
+    else if (inferred) shape[inferred] = (int64_t)(x->count / known);
+    return emit_reshape(call->build, x, count + 1, shape);
+}
+
+static value *load_reshape(layer_call *call) {
+    if (key_int(call, 12, NO_BATCH_AXIS) != NO_BATCH_AXIS ||
+        key_int(call, 13, NO_BATCH_AXIS) != NO_BATCH_AXIS)
+        build_fail(call->build, LANNER_UNSUPPORTED,
+                   "moving the batch axis (parameters 12 and 13) is not supported");
+    call->may_be_vector = key_int(call, 1, UNSET) == UNSET;
+    return defer(call, plan_reshape, call->inputs, call->input_count);
+}
+
+static value *plan_squeeze(layer_call *call) {
+    value *x = call->inputs[0];
+    unsigned axes = tensor_axes(call, key_list(call, 3), x->rank - 1);
+    for (int i = 0; i < 4 && !key_list(call, 3)->count; i++)
+        if (key_int(call, (int[]){0, 1, 11, 2}[i], 0)) axes |= 1u << named_axis(x, "whdc"[i]);
+    int64_t shape[MAX_RANK] = {1, 1};
+    int rank = 1;
+    for (int axis = 1; axis < x->rank; axis++)
+        if (!(axes >> axis & 1) || x->shape[axis] != 1) shape[rank++] = x->shape[axis];
+    return emit_reshape(call->build, x, MAX(rank, 2), shape);
+}
+
+static value *plan_expand_dims(layer_call *call) {
+    value *x = call->inputs[0];
+    const parameter *list = key_list(call, 3);
+    const int added = (int)MIN(list->count, MAX_BLOB_RANK), rank = x->rank + added;
+    if (!expect_blob_rank(call, x, 1, MAX_BLOB_RANK - added)) return failed_value();
+    const unsigned axes = tensor_axes(call, list, rank - 1);
+    int64_t shape[MAX_RANK];
+    for (int axis = 0, from = 0; axis < rank; axis++)
+        shape[axis] = axes >> axis & 1 || from == x->rank ? 1 : x->shape[from++];
+    return emit_reshape(call->build, x, rank, shape);
+}
+
+static value *plan_permute(layer_call *call) {
+    /* Where the new width, height and so on come from. Lower ranks use the first entries, without
+     * the axes that they lack; a 3-D blob calls its channels d here. */
+    static const char *const orders[] = {"whdc", "hwdc", "wdhc", "dwhc", "hdwc", "dhwc",
+                                         "whcd", "hwcd", "wchd", "cwhd", "hcwd", "chwd",
+                                         "wdch", "dwch", "wcdh", "cwdh", "dcwh", "cdwh",
+                                         "hdcw", "dhcw", "hcdw", "chdw", "dchw", "cdhw"};
+    static const int64_t last_order[] = {0, 0, 1, 5, 23};
+    value *x = call->inputs[0];
+    const int rank = x->rank - 1;
+    if (rank == 1) return x;
+    const char *names = orders[key_between(call, 0, 0, 0, last_order[rank])], *plain = orders[0];
+    int order[MAX_RANK] = {0};
+    for (int i = 0; i < rank; i++) order[rank - i] = rank - (int)(strchr(plain, names[i]) - plain);
+    return emit_transpose(call->build, x, order);
+}
+
+/* Splits the blob into `parts`, reorders those, and joins them into `shape`. */
+static value *rearrange(builder *build, value *x, int part_count, const int64_t *parts,
+                        const int *order, int rank, const int64_t *shape) {
+    value *moved = emit_transpose(build, emit_reshape(build, x, part_count, parts), order);
+    return emit_reshape(build, moved, rank, shape);
+}
+
+static value *plan_shuffle_channel(layer_call *call) {
+    value *x = call->inputs[0];
+    if (!expect_blob_rank(call, x, 3, 4)) return failed_value();
+    const int64_t groups = key_positive(call, 0, 1), members = x->shape[1] / groups;
+    const bool reversed = key_int(call, 1, 0);
+    const int64_t parts[] = {1,
+                             reversed ? members : groups,
+                             reversed ? groups : members,
+                             x->shape[2],
+                             x->shape[3],
+                             x->shape[4]};
+    return rearrange(call->build, x, x->rank + 1, parts, (int[MAX_RANK]){0, 2, 1, 3, 4, 5}, x->rank,
+                     x->shape);
+}
+
+static value *plan_pixel_shuffle(layer_call *call) {
+    value *x = call->inputs[0];
+    if (!expect_blob_rank(call, x, 3, 3)) return failed_value();
+    const int64_t side = key_between(call, 0, 1, 1, 1 << 16), channels = x->shape[1] / side / side;
+    const int64_t height = x->shape[2], width = x->shape[3];
+    const int64_t shape[] = {1, channels, height * side, width * side};
+    if (key_int(call, 1, 0))
+        return rearrange(call->build, x, SHAPE(1, side, side, channels, height, width),
+                         (int[MAX_RANK]){0, 3, 4, 1, 5, 2}, 4, shape);
+    return rearrange(call->build, x, SHAPE(1, channels, side, side, height, width),
+                     (int[MAX_RANK]){0, 1, 4, 2, 5, 3}, 4, shape);
+}
+
+static value *plan_reorg(layer_call *call) {
+    static const int orders[][MAX_RANK] = {{0, 1, 3, 5, 2, 4}, {0, 3, 5, 1, 2, 4}};
+    builder *build = call->build;
+    value *x = call->inputs[0];
+    if (!expect_blob_rank(call, x, 3, 3)) return failed_value();
+    const int64_t side = key_between(call, 0, 1, 1, 1 << 10), channels = x->shape[1];
+    const int64_t height = x->shape[2] / side, width = x->shape[3] / side;
+    x = emit_slice_axis(build, emit_slice_axis(build, x, 2, 0, height * side), 3, 0, width * side);
+    return rearrange(build, x, SHAPE(1, channels, height, side, width, side),
+                     orders[key_int(call, 1, 0) != 0],
+                     SHAPE(1, channels * side * side, height, width));
+}
+
+static value *tile_axis(builder *build, value *x, int axis, int64_t times) {
+    if (times == 1 || !build_ok(build)) return x;
+    lanner_tensor tiled = value_as_tensor(x, NULL);
+    const int64_t outer = shape_product(x->shape, 1, axis);
+    const int64_t inner = shape_product(x->shape, axis, x->rank);
+    value *rows = emit_reshape(build, x, SHAPE(1, outer, 1, inner));
+    rows = emit_expand(build, rows, SHAPE(1, outer, times, inner));
+    if (build_ok(build)) tiled.shape[axis] *= times;
+    return emit_reshape(build, rows, tiled.rank, tiled.shape);
+}
+
+static value *plan_tile(layer_call *call) {
+    builder *build = call->build;
+    value *x = call->inputs[0];
+    const parameter *repeats = key_list(call, 2);
+    if (!repeats->count)
+        return tile_axis(build, x, tensor_axis(call, key_int(call, 0, 0), x->rank - 1),
+                         key_positive(call, 1, 1));
+    const int count = (int)MIN(repeats->count, MAX_BLOB_RANK);
+    /* ncnn gives a 3-D blob its fourth axis as a depth, not in front. */
+    if (x->rank == 4 && count == 4)
+        x = emit_reshape(build, x, SHAPE(1, x->shape[1], 1, x->shape[2], x->shape[3]));
+    x = widen_outside(build, x, count + 1);
+    for (int i = 0; i < count; i++) x = tile_axis(build, x, x->rank - count + i, repeats->items[i]);
+    return x;
+}
+
+static value *plan_flip(layer_call *call) {
+    value *x = call->inputs[0];
+    const unsigned axes = tensor_axes(call, key_list(call, 0), x->rank - 1);
+    slice_settings walk = {0};
+    for (int axis = 0; axis < x->rank; axis++) {
+        const bool flips = axes >> axis & 1 && x->shape[axis];
+        walk.start[axis] = flips ? x->shape[axis] - 1 : 0;
+        walk.step[axis] = flips ? -1 : 1;
+        walk.count[axis] = x->shape[axis];
+    }
+    return emit_slice(call->build, x, &walk);
+}
+
+const layer_type ncnn_shape_layers[] = {
+    {"ExpandDims", 1, .plan = plan_expand_dims},
+    {"Flatten", 1, .plan = plan_flatten, .flattens = true},
+    {"Flip", 1, .plan = plan_flip},
+    {"MemoryData", 0, .load = load_memory_data},
+    {"Noop", 1, .load = load_noop},
+    {"Permute", 1, .plan = plan_permute},
+    {"PixelShuffle", 1, .plan = plan_pixel_shuffle},
+    {"Reorg", 1, .plan = plan_reorg},
+    {"Reshape", 1, .load = load_reshape},
+    {"ShuffleChannel", 1, .plan = plan_shuffle_channel},
+    {"Split", 1, .load = load_split},
+    {"Squeeze", 1, .plan = plan_squeeze, .flattens = true},
+    {"Tile", 1, .plan = plan_tile},
+    {0},
+};
