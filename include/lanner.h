@@ -168,6 +168,7 @@ typedef struct lanner_step {
     const char *device;
     uint64_t multiply_adds;
     double start, seconds; /* `start` counts from the beginning of the run */
+    const char *output;    /* the file's name for the tensor that it leaves; may be NULL */
 } lanner_step;
 typedef void lanner_step_function(void *context, const lanner_step *step);
 

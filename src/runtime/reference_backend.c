@@ -21,6 +21,7 @@ static program *compile(backend *self, builder *build) {
         const node *step = network->nodes[i];
         steps[i] = (lanner_step){step->name ? step->name : "", step->kind, "reference", "cpu",
                                  node_multiply_adds(step)};
+        if (step->output_count && step->outputs[0]) steps[i].output = step->outputs[0]->name;
         code->widest = MAX(code->widest, step->input_count + step->output_count);
     }
     return &code->base;
