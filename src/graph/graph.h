@@ -49,6 +49,7 @@ typedef struct {
     const void *const *inputs; /* NULL where the input is absent */
     void *const *outputs;
     void *scratch; /* of the size that the operator asked for */
+    int threads;   /* for a kernel that shares out its own work; 0 stands for 1 */
 } operands;
 
 /* What an operator means. A core operator has `shape` and `reference`. A composite has `expand`

@@ -5,13 +5,12 @@
 
 extern const onnx_operator onnx_elementwise_operators[], onnx_layer_operators[],
     onnx_shape_operators[], onnx_movement_operators[], onnx_reduction_operators[],
-    onnx_normalization_operators[], onnx_resize_operators[];
+    onnx_normalization_operators[], onnx_resize_operators[], onnx_point_operators[];
 
 const onnx_operator *const onnx_operator_tables[] = {
-    onnx_elementwise_operators, onnx_layer_operators,
-    onnx_shape_operators,       onnx_movement_operators,
-    onnx_reduction_operators,   onnx_normalization_operators,
-    onnx_resize_operators,      NULL,
+    onnx_elementwise_operators, onnx_layer_operators,     onnx_shape_operators,
+    onnx_movement_operators,    onnx_reduction_operators, onnx_normalization_operators,
+    onnx_resize_operators,      onnx_point_operators,     NULL,
 };
 
 /* What a composite node keeps of its call. */
