@@ -174,8 +174,10 @@ void emit_copies(builder *build, node *const *nodes, size_t count, value **copie
         for (size_t j = 0; j < self->input_count; j++)
             self->inputs[j] = copy_of(copies, self->inputs[j]);
         resolve_node(build, self);
-        for (size_t j = 0; j < self->output_count; j++)
-            copies[source->outputs[j]->index] = self->outputs[j];
+        for (size_t j = 0; j < self->output_count; j++) {
+            value *copy = copies[source->outputs[j]->index] = self->outputs[j];
+            if (copy && copy->producer && !copy->name) copy->name = source->outputs[j]->name;
+        }
     }
     build->name = name;
     build->kind = kind;
