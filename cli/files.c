@@ -50,6 +50,11 @@ bool has_extension(const char *path, const char *extension) {
     return dot && strcasecmp(dot, extension) == 0;
 }
 
+bool has_sibling(const char *path, const char *extension) {
+    const int stem = (int)(strrchr(path, '.') - path);
+    return access(keep_text("%.*s%s", stem, path, extension), F_OK) == 0;
+}
+
 bool is_folder(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);

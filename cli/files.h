@@ -18,6 +18,8 @@ file_contents require_contents(const char *path);
 
 /* Ignores case. `extension` includes its dot. */
 bool has_extension(const char *path, const char *extension);
+/* Whether there is a file like `path`, which has an extension, but with this one. */
+bool has_sibling(const char *path, const char *extension);
 bool is_folder(const char *path);
 
 /* What is written to the stream takes the place of `path` in finish_output(). If the program fails

@@ -7,7 +7,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static lanner_options chosen = {.precision = "fp32", .device = "cpu"};
 static text_list chosen_outputs;
@@ -42,10 +41,8 @@ lanner_options chosen_options(void) {
 }
 
 static bool lacks_weights(const char *path) {
-    if (!has_extension(path, ".param")) return false;
-    const int stem = (int)(strrchr(path, '.') - path);
-    return access(keep_text("%.*s.bin", stem, path), F_OK) &&
-           access(keep_text("%.*s.BIN", stem, path), F_OK);
+    return has_extension(path, ".param") && !has_sibling(path, ".bin") &&
+           !has_sibling(path, ".BIN");
 }
 
 static void release_model(model_session *session) {

@@ -119,6 +119,11 @@ bool is_picture_name(const char *path) {
 /* Hidden files are not pictures, whatever their names: macOS leaves a ._cat.jpg beside cat.jpg. */
 static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
 
+/* A .bin beside a .param of the same name is an ncnn model's weights. */
+static bool is_raw_picture(const char *path) {
+    return has_extension(path, ".bin") && !has_sibling(path, ".param");
+}
+
 /* Links to folders are not followed, as they may form a loop. */
 static void add_folder(text_list *found, const char *folder) {
     struct dirent **entries;
@@ -132,7 +137,7 @@ static void add_folder(text_list *found, const char *folder) {
         const char *path = keep_text("%s%s%s", folder, slash, entries[i]->d_name);
         struct stat status;
         if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode)) add_folder(found, path);
-        else if (is_picture_name(path) || has_extension(path, ".bin")) add_text(found, path);
+        else if (is_picture_name(path) || is_raw_picture(path)) add_text(found, path);
         free(entries[i]);
     }
     free(entries);
@@ -219,8 +224,8 @@ static void read_picture(const picture_recipe *recipe, const char *path, char *i
     else if (!has_extension(path, ".bin")) convert_picture(recipe, file, item, problem);
     else if (file.size == bytes) memcpy(item, file.bytes, bytes);
     else
-        reject_picture(problem, "expected %zu bytes (%d channels of %d x %d %s), found %zu", bytes,
-                       recipe->channels, recipe->width, recipe->height,
+        reject_picture(problem, "expected %zu bytes (%d x %d x %d %s), found %zu", bytes,
+                       recipe->channels, recipe->height, recipe->width,
                        lanner_type_name(recipe->item.type), file.size);
     free(file.bytes);
 }
