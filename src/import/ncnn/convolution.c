@@ -56,7 +56,7 @@ static value *convolve(layer_call *call, value *weights, value *bias) {
                                      .window = convolution_window(call, weights->shape + 2),
                                      .groups = group_count(call)};
     value *x = defer(call, plan_image, call->inputs, 1);
-    if (key_float(call, 18, 0) != 0) {
+    if (key_float(call, 18, 0) != 0 || has_lopsided_depth(&settings.window)) {
         x = defer(call, plan_filled_padding, (value *[]){x, weights}, call->weights ? 1 : 2);
         settings.window.rule = PADDING_EXPLICIT;
         for (int i = 0; i < MAX_SPATIAL_RANK; i++)

@@ -127,24 +127,31 @@ static value *log_add_exp(builder *build, value *a, value *b) {
 }
 
 static value *combine(const layer_call *call, value *a, value *b) {
-    enum { LOG_ADD_EXP = 14, FLOOR_DIVIDE, REVERSED_FLOOR_DIVIDE };
-    static const struct {
-        binary_function function;
-        bool reversed;
-    } operations[] = {{BINARY_ADD, false},       {BINARY_SUBTRACT, false}, {BINARY_MULTIPLY, false},
-                      {BINARY_DIVIDE, false},    {BINARY_MAX, false},      {BINARY_MIN, false},
-                      {BINARY_POWER, false},     {BINARY_SUBTRACT, true},  {BINARY_DIVIDE, true},
-                      {BINARY_POWER, true},      {BINARY_ATAN2, false},    {BINARY_ATAN2, true},
-                      {BINARY_REMAINDER, false}, {BINARY_REMAINDER, true}, {BINARY_ADD, false},
-                      {BINARY_DIVIDE, false},    {BINARY_DIVIDE, true},    {BINARY_MODULO, false},
-                      {BINARY_MODULO, true}};
+    enum { LOG_ADD_EXP = 14, FLOOR_DIVIDE = 15, NEAREST_REMAINDER = 17 };
+    static const binary_function functions[] = {BINARY_ADD,
+                                                BINARY_SUBTRACT,
+                                                BINARY_MULTIPLY,
+                                                BINARY_DIVIDE,
+                                                BINARY_MAX,
+                                                BINARY_MIN,
+                                                BINARY_POWER,
+                                                [10] = BINARY_ATAN2,
+                                                [12] = BINARY_REMAINDER,
+                                                [FLOOR_DIVIDE] = BINARY_DIVIDE,
+                                                [NEAREST_REMAINDER] = BINARY_DIVIDE};
+    /* Each of these is an earlier operation with its operands swapped. */
+    static const uint8_t reverses[] = {
+        [7] = 1, [8] = 3, [9] = 6, [11] = 10, [13] = 12, [16] = 15, [18] = 17};
     builder *build = call->build;
-    const int64_t kind = key_between(call, 0, 0, 0, COUNT_OF(operations) - 1);
+    const int64_t given = key_between(call, 0, 0, 0, COUNT_OF(reverses) - 1);
+    const int64_t kind = reverses[given] ? reverses[given] : given;
+    value *left = kind == given ? a : b, *right = kind == given ? b : a;
     if (kind == LOG_ADD_EXP) return log_add_exp(build, a, b);
-    const bool reversed = operations[kind].reversed;
-    value *y = emit_binary(build, operations[kind].function, reversed ? b : a, reversed ? a : b);
-    const bool floors = kind == FLOOR_DIVIDE || kind == REVERSED_FLOOR_DIVIDE;
-    return floors ? emit_unary(build, UNARY_FLOOR, y) : y;
+    value *y = emit_binary(build, functions[kind], left, right);
+    if (kind == FLOOR_DIVIDE) return emit_unary(build, UNARY_FLOOR, y);
+    if (kind != NEAREST_REMAINDER) return y;
+    value *multiple = emit_binary(build, BINARY_MULTIPLY, emit_unary(build, UNARY_ROUND, y), right);
+    return emit_binary(build, BINARY_SUBTRACT, left, multiple);
 }
 
 /* Unlike in NumPy, a lower rank lines up with the outer axes, unless it is a vector that does not

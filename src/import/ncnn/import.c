@@ -130,14 +130,10 @@ static lanner_attribute as_attribute(builder *build, const parameter *entry) {
     snprintf(name, sizeof name, "%d", entry->key);
     lanner_attribute attribute = {copy_name(build, name), entry->count, .text = entry->text};
     if (entry->text) return attribute;
-    int64_t *integers = BUILD_NEW(build, int64_t, entry->count);
-    float *floats = BUILD_NEW(build, float, entry->count);
-    for (size_t i = 0; floats && i < entry->count; i++) {
-        integers[i] = entry->items[i];
-        floats[i] = float_item(entry, i, 0);
-    }
-    if (entry->is_float) attribute.floats = floats;
-    else attribute.integers = integers;
+    int64_t *integers = entry->is_float ? NULL : BUILD_NEW(build, int64_t, entry->count);
+    for (size_t i = 0; integers && i < entry->count; i++) integers[i] = entry->items[i];
+    attribute.integers = integers;
+    attribute.floats = entry->is_float ? entry->floats : NULL;
     return attribute;
 }
 

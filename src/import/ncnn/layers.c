@@ -1,7 +1,6 @@
 /* The helpers that translations of ncnn layers share: deferring, parameters and blob axes. */
 #include "import/ncnn/layers.h"
 
-#include "base/half.h"
 #include "ops/border.h"
 
 #include <inttypes.h>
@@ -74,7 +73,7 @@ int64_t key_int(const layer_call *call, int key, int64_t absent) {
 }
 
 float float_item(const parameter *list, size_t index, float absent) {
-    return index < list->count ? float_from_bits((uint32_t)list->items[index]) : absent;
+    return index < list->count ? list->floats[index] : absent;
 }
 
 float key_float(const layer_call *call, int key, float absent) {
@@ -251,8 +250,9 @@ value *pad_for_window(builder *build, value *x, window *geometry, float fill) {
         if (geometry->rule != PADDING_EXPLICIT)
             share_padding(geometry, i,
                           MAX(last_start + window_extent(geometry, i) - x->shape[i + 2], 0));
-        margins.before[i + 2] = geometry->before[i];
-        margins.after[i + 2] = geometry->after[i];
+        const bool swaps = i == 0 && has_lopsided_depth(geometry);
+        margins.before[i + 2] = swaps ? geometry->after[i] : geometry->before[i];
+        margins.after[i + 2] = swaps ? geometry->before[i] : geometry->after[i];
         geometry->before[i] = geometry->after[i] = 0;
     }
     geometry->rule = PADDING_EXPLICIT;

@@ -118,6 +118,10 @@ value *along_channels(const layer_call *call, value *numbers, const value *blob)
 value *as_integers(const layer_call *call, value *blob);
 enum { PADDED_WITH_FILL, PADDED_WITH_EDGE, PADDED_WITH_MIRROR };
 value *pad_blob(builder *build, value *x, const pad_settings *margins, int64_t border, float fill);
+/* Under SAME_LOWER, ncnn still puts the odd cell of the depth last, which no core operator does. */
+static inline bool has_lopsided_depth(const window *geometry) {
+    return geometry->rank == 3 && geometry->rule == PADDING_SAME_LOWER;
+}
 /* Pads the spatial axes as the window asks, which is then left with no padding. */
 value *pad_for_window(builder *build, value *x, window *geometry, float fill);
 

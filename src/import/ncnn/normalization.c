@@ -131,23 +131,27 @@ static value *plan_mean_variance(layer_call *call) {
                        scale_and_shift(build, deviation, 1, key_float(call, 2, 0.0001f)));
 }
 
+/* An even window has its odd cell first, unlike the core operator's. */
 static value *plan_local_response(layer_call *call) {
     builder *build = call->build;
     value *x = call->inputs[0];
-    expect_blob_rank(call, x, 3, 3);
-    const int64_t size = key_between(call, 1, 5, 1, MAX_WINDOW);
-    local_response_settings settings = {size | 1, key_float(call, 2, 1), key_float(call, 3, 0.75f),
-                                        key_float(call, 4, 1)};
-    if (!key_between(call, 0, 0, 0, 1)) {
-        /* ncnn sums an odd number of channels, but divides by the size as given. */
-        if (size % 2 == 0) settings.alpha *= (float)(size + 1) / (float)size;
+    if (!expect_blob_rank(call, x, 3, 3)) return failed_value();
+    const bool across_channels = key_between(call, 0, 0, 0, 1) == 0;
+    const local_response_settings settings = {key_between(call, 1, 5, 1, MAX_WINDOW),
+                                              key_float(call, 2, 1), key_float(call, 3, 0.75f),
+                                              key_float(call, 4, 1)};
+    if (across_channels && settings.size % 2)
         return emit(build, &local_response_operator, &settings, INPUTS(x));
-    }
-    const pool_settings area = {.window = {.kernel = {size, size},
-                                           .before = {size / 2, size / 2},
-                                           .after = {(size - 1) / 2, (size - 1) / 2}},
+    const int64_t height = settings.size, width = across_channels ? 1 : height;
+    const pool_settings area = {.window = {.kernel = {height, width},
+                                           .before = {height / 2, width / 2},
+                                           .after = {(height - 1) / 2, (width - 1) / 2}},
                                 .counts_padding = true};
-    value *mean = emit(build, &pool_operator, &area, INPUTS(squared(build, x)));
+    value *squares = squared(build, x);
+    if (across_channels)
+        squares = emit_reshape(build, squares, SHAPE(1, 1, x->shape[1], x->shape[2] * x->shape[3]));
+    value *mean =
+        emit_reshape(build, emit(build, &pool_operator, &area, INPUTS(squares)), 4, x->shape);
     value *base = scale_and_shift(build, mean, settings.alpha, settings.bias);
     return emit_binary(build, BINARY_MULTIPLY, x,
                        with_number(build, BINARY_POWER, base, -settings.beta));

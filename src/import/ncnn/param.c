@@ -2,8 +2,10 @@
 #include "import/ncnn/param.h"
 
 #include "base/half.h"
+#include "ops/elements.h"
 
 #include <locale.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -78,29 +80,38 @@ static size_t read_count(scanner *scan, const char *what, int64_t most) {
     return 0;
 }
 
-/* Integers past 32 bits saturate: converters write INT64_MAX for the open end of a slice. */
-static int32_t read_item(scanner *scan, const char *text, bool *is_float) {
-    int64_t integer;
-    if (read_integer_word(text, INT64_MIN, INT64_MAX, &integer) && !*is_float)
-        return (int32_t)clamp(integer, INT32_MIN, INT32_MAX);
-    float real = 0;
-    if (!read_ncnn_float(text, &real)) fail_line(scan, "a number", text);
-    *is_float = true;
-    return (int32_t)float_bits(real);
+/* ncnn's own tools write some floats as the integers that have their bits. Those are all large. */
+static float integer_as_float(int32_t integer) {
+    const float bits = float_from_bits((uint32_t)integer);
+    return llabs(integer) >= 1 << 29 && isfinite(bits) ? bits : (float)integer;
 }
 
-/* In an old array each item has its own type. In a new one, a float makes the rest floats. */
+/* Returns whether it is written as a float. Integers past 32 bits saturate: converters write
+ * INT64_MAX for the open end of a slice. */
+static bool read_item(scanner *scan, const char *text, int32_t *integer, float *real) {
+    int64_t wide;
+    if (read_integer_word(text, INT64_MIN, INT64_MAX, &wide)) {
+        *integer = (int32_t)clamp(wide, INT32_MIN, INT32_MAX);
+        *real = integer_as_float(*integer);
+        return false;
+    }
+    if (!read_ncnn_float(text, real)) fail_line(scan, "a number", text);
+    write_real(LANNER_INT32, integer, 0, *real);
+    return true;
+}
+
+/* A list may end with a comma. */
 static void read_items(scanner *scan, char *text, bool is_old_array, parameter *entry) {
     size_t most = 1;
     for (const char *at = text; *at; at++) most += *at == ',';
     int32_t *items = BUILD_NEW(scan->build, int32_t, most);
-    if (!items) return;
+    float *floats = BUILD_NEW(scan->build, float, most);
+    if (!floats) return;
     size_t count = 0;
-    for (const char *item; (item = strsep(&text, ",")) && (*item || text || !count);) {
-        if (is_old_array) entry->is_float = false;
-        items[count++] = read_item(scan, item, &entry->is_float);
-    }
+    for (const char *item; (item = strsep(&text, ",")) && (*item || text || !count); count++)
+        entry->is_float |= read_item(scan, item, &items[count], &floats[count]);
     entry->items = items + is_old_array;
+    entry->floats = floats + is_old_array;
     entry->count = count - is_old_array;
     if (is_old_array && (items[0] < 0 || (size_t)items[0] != entry->count))
         build_fail(scan->build, LANNER_INVALID_MODEL,

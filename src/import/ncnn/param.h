@@ -9,13 +9,13 @@
 #define SHAPE_HINTS_KEY 30
 #define UNSET (-233) /* ncnn's mark for a size or bound that is left open */
 
-/* A single number is a list of one. Like ncnn, we keep 32 bits for each and never convert them:
- * files in use write floats as the integers that have their bits. */
+/* A single number is a list of one. Each can be read as an integer and as a float. */
 typedef struct parameter {
     int key;
-    bool is_float; /* as written */
+    bool is_float; /* some item is written as one */
     size_t count;
     const int32_t *items;
+    const float *floats;
     const char *text; /* NULL unless it is a string */
     const struct parameter *next;
 } parameter;

@@ -74,7 +74,8 @@ static value *pool_windows(const layer_call *call, value *x) {
         leaves_the_input |= MAX(geometry->before[i], geometry->after[i]) >= geometry->kernel[i];
     }
     /* ncnn keeps a window that holds nothing but padding, whose maximum is finite. */
-    if (leaves_the_input && settings.is_max) x = pad_for_window(call->build, x, geometry, -FLT_MAX);
+    if ((leaves_the_input && settings.is_max) || has_lopsided_depth(geometry))
+        x = pad_for_window(call->build, x, geometry, settings.is_max ? -FLT_MAX : 0);
     return emit(call->build, &pool_operator, &settings, INPUTS(x));
 }
 

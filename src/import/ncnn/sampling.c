@@ -33,17 +33,18 @@ static bool find_new_size(const layer_call *call, int64_t sizes[MAX_BLOB_RANK]) 
 }
 
 /* The nearest cell is found in float, as ncnn does it, since rounding decides between two. */
-static value *resize_axis(const layer_call *call, value *x, int axis, int64_t size, float step) {
+static value *resize_axis(const layer_call *call, value *x, int axis, int64_t size, double step) {
     static const resize_kernel kernels[] = {
         [NEAREST] = RESIZE_NEAREST, [BILINEAR] = RESIZE_LINEAR, [BICUBIC] = RESIZE_CUBIC};
     const int64_t kind = key_between(call, 0, 0, NEAREST, BICUBIC), length = x->shape[axis];
+    if (kind == BILINEAR && size == length) return x;
     const bool aligns_corners = key_int(call, 6, 0);
     double *positions = new_positions(call->build, size);
     for (int64_t i = 0; positions && i < size; i++) {
-        if (kind == NEAREST) positions[i] = (float)i * step;
+        if (kind == NEAREST) positions[i] = (float)i * (float)step;
         else if (aligns_corners)
             positions[i] = (double)i * (double)(length - 1) / (double)MAX(size - 1, 1);
-        else positions[i] = ((double)i + 0.5) * (double)length / (double)size - 0.5;
+        else positions[i] = ((double)i + 0.5) * step - 0.5;
     }
     const resize_settings settings = {.kernel = kernels[kind], .cubic_coefficient = -0.75};
     return emit_resize_axis(call->build, x, axis, positions, size, &settings);
@@ -60,11 +61,13 @@ static value *plan_interp(layer_call *call) {
     if (x->rank == 2)
         return emit_expand(call->build, widen_inside(call->build, x, 4),
                            SHAPE(1, x->shape[1], sizes[1], sizes[0]));
-    if (sizes[0] == blob_size(x, 'w') && (x->rank == 3 || sizes[1] == blob_size(x, 'h'))) return x;
+    const bool keeps_size =
+        sizes[0] == blob_size(x, 'w') && (x->rank == 3 || sizes[1] == blob_size(x, 'h'));
+    if (keeps_size && key_int(call, 0, 0) != BICUBIC) return x;
     for (int rank = x->rank, i = rank - 3; i >= 0; i--) {
         const int axis = rank - 1 - i;
-        const float step =
-            by_factor ? 1 / resize_factor(call, i) : (float)x->shape[axis] / (float)sizes[i];
+        const double step =
+            by_factor ? 1.0 / resize_factor(call, i) : (double)x->shape[axis] / (double)sizes[i];
         x = resize_axis(call, x, axis, sizes[i], step);
     }
     return x;
