@@ -59,13 +59,14 @@ static value *as_ramp(const value *tensor, unary_settings *ramp, double *height)
     const unary_settings *clip = tensor->producer->settings;
     double addend, factor;
     value *shifted = without_addend(x, &addend);
-    if (!shifted || clip->alpha != 0 || !isnormal(clip->beta) || clip->beta < 0) return NULL;
+    if (clip->alpha != 0 || !isnormal(clip->beta) || clip->beta < 0) return NULL;
     value *scaled = without_factor(shifted, &factor);
     *height = clip->beta;
     ramp->alpha = (float)((scaled ? factor : 1) / *height);
-    ramp->beta = (float)(addend / *height);
+    ramp->beta = (float)((shifted ? addend : 0) / *height);
     if (!isnormal(ramp->alpha) || !isfinite(ramp->beta)) return NULL;
-    return scaled ? scaled : shifted;
+    if (shifted) return scaled ? scaled : shifted;
+    return *height == 1 ? NULL : x; /* the addend may have gone into a layer's bias */
 }
 
 static bool is_softplus(const value *tensor, const value *x) {

@@ -1,4 +1,5 @@
 /* Moves what follows a layer into it: scales and biases at load, the rest in each plan. */
+#include "ops/elements.h"
 #include "ops/functions.h"
 #include "ops/layer.h"
 #include "ops/movement.h"
@@ -49,25 +50,26 @@ static size_t output_channels(const layer_draft *draft) {
 }
 
 /* Sets a layer's bias or scale to itself combined with
- * `numbers`. False if either is not a float32 constant of the right size, or a result overflows. */
+ * `numbers`. False if either is not a constant of the right size, or a result overflows. */
 static bool combine_into(builder *build, layer_draft *draft, int slot, binary_function function,
                          value *numbers) {
     const size_t channels = output_channels(draft);
     value *before = draft->inputs[slot];
     if (channels > draft->inputs[LAYER_WEIGHTS]->count || !numbers->data ||
-        numbers->type != LANNER_FLOAT32 || (numbers->count != 1 && numbers->count != channels))
+        (numbers->count != 1 && numbers->count != channels))
         return false;
     if (before && (!before->data || before->type != LANNER_FLOAT32 || before->count != channels))
         return false;
     const float *old = before ? constant_data(build, before) : NULL;
-    const float *operand = constant_data(build, numbers);
+    const void *operand = constant_data(build, numbers);
     void *data;
     draft->inputs[slot] =
         new_constant(build, LANNER_FLOAT32, 1, (int64_t[]){(int64_t)channels}, &data);
     float *result = data;
     for (size_t i = 0; result && i < channels; i++) {
         const float start = old ? old[i] : (float)(slot == LAYER_SCALE);
-        result[i] = (float)apply_binary(function, start, operand[numbers->count == 1 ? 0 : i]);
+        const double number = read_real(numbers->type, operand, numbers->count == 1 ? 0 : i);
+        result[i] = (float)apply_binary(function, start, number);
         if (!isfinite(result[i])) return false;
     }
     return result != NULL;
@@ -87,7 +89,7 @@ static bool fold_constant(builder *build, layer_draft *draft, binary_function fu
 static bool is_per_channel(const layer_draft *draft, const value *constant) {
     const int rank = draft->inputs[LAYER_WEIGHTS]->rank - is_product(draft);
     const int axis = is_product(draft) ? constant->rank - 1 : constant->rank - (rank - 1);
-    if (!constant->data || constant->rank > rank) return false;
+    if (constant->type != LANNER_FLOAT32 || !constant->data || constant->rank > rank) return false;
     return constant->count == 1 || (axis >= 0 && (size_t)constant->shape[axis] == constant->count);
 }
 
