@@ -179,7 +179,8 @@ def voxelization(
         As z, y, x.
     counts : int32 array of shape (V,)
     """
-    grid = ((voxel_size,) * 3 if np.ndim(voxel_size) == 0 else voxel_size, coors_range)
+    size, bounds = np.ravel(voxel_size).tolist(), np.ravel(coors_range).tolist()
+    grid = (size * 3 if len(size) == 1 else size, bounds)
     if -1 in (max_points, max_voxels):
         return apply("locate", points, [operand(points)], grid=grid)[0]
     limits: dict[str, Any] = {"count": max_points, "max_voxels": max_voxels}
