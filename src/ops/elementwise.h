@@ -18,6 +18,10 @@ typedef enum {
     UNARY_GELU_TANH,
     UNARY_ELU, /* x < 0 ? alpha * (exp(x) - 1) : x */
     UNARY_SOFTPLUS,
+    UNARY_SOFTSIGN,    /* x / (1 + |x|) */
+    UNARY_THRESHOLD,   /* x > alpha ? x : 0 */
+    UNARY_AFFINE,      /* alpha * x + beta */
+    UNARY_SCALED_TANH, /* alpha * tanh(beta * x) */
     UNARY_ERF,
     UNARY_EXP,
     UNARY_LOG,

@@ -28,6 +28,10 @@ double apply_unary(const unary_settings *settings, double x) {
     case UNARY_GELU_TANH: return x * sigmoid(M_2_SQRTPI * M_SQRT2 * (x + 0.044715 * x * x * x));
     case UNARY_ELU: return x < 0 ? alpha * expm1(x) : x;
     case UNARY_SOFTPLUS: return softplus(x);
+    case UNARY_SOFTSIGN: return x / (1 + fabs(x));
+    case UNARY_THRESHOLD: return x > alpha ? x : 0;
+    case UNARY_AFFINE: return alpha * x + beta;
+    case UNARY_SCALED_TANH: return alpha * tanh(beta * x);
     case UNARY_ERF: return erf(x);
     case UNARY_EXP: return exp(x);
     case UNARY_LOG: return log(x);

@@ -17,7 +17,7 @@ static int32_t cell_inside(double position, int64_t size) {
     return (int32_t)fmin(fmax(position, 0), (double)(size - 1));
 }
 
-static double kernel_weight(const resize_settings *settings, double distance) {
+double resize_weight(const resize_settings *settings, double distance) {
     const double a = settings->cubic_coefficient, d = fabs(distance);
     if (settings->kernel == RESIZE_LINEAR) return fmax(1 - d, 0);
     if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
@@ -33,7 +33,7 @@ static void fill_taps(const resize_settings *settings, double stretch, double po
         const double cell = first + (double)tap;
         indices[tap] = cell_inside(cell, size);
         const bool dropped = settings->excludes_outside && indices[tap] != cell;
-        weights[tap] = dropped ? 0 : (float)kernel_weight(settings, (cell - position) / stretch);
+        weights[tap] = dropped ? 0 : (float)resize_weight(settings, (cell - position) / stretch);
         total += weights[tap];
     }
     if ((stretch > 1 || settings->excludes_outside) && total != 0)

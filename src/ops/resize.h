@@ -18,6 +18,9 @@ typedef struct {
 value *emit_resize_axis(builder *build, value *x, int axis, const double *positions, int64_t count,
                         const resize_settings *settings);
 
+/* The linear or cubic kernel at a distance, in cells, from its centre. */
+double resize_weight(const resize_settings *settings, double distance);
+
 /* Room for `count` positions, within the memory budget; NULL after any failure. */
 double *new_positions(builder *build, int64_t count);
 

@@ -3,15 +3,34 @@
 
 #include <string.h>
 
-extern const onnx_operator onnx_elementwise_operators[], onnx_layer_operators[],
-    onnx_shape_operators[], onnx_movement_operators[], onnx_reduction_operators[],
-    onnx_normalization_operators[], onnx_resize_operators[], onnx_point_operators[];
+extern const onnx_operator onnx_elementwise_operators[];
+extern const onnx_operator onnx_indexing_operators[];
+extern const onnx_operator onnx_layer_operators[];
+extern const onnx_operator onnx_movement_operators[];
+extern const onnx_operator onnx_normalization_operators[];
+extern const onnx_operator onnx_point_operators[];
+extern const onnx_operator onnx_random_operators[];
+extern const onnx_operator onnx_recurrent_operators[];
+extern const onnx_operator onnx_reduction_operators[];
+extern const onnx_operator onnx_resize_operators[];
+extern const onnx_operator onnx_sampling_operators[];
+extern const onnx_operator onnx_shape_operators[];
+extern const onnx_operator onnx_signal_operators[];
 
-const onnx_operator *const onnx_operator_tables[] = {
-    onnx_elementwise_operators, onnx_layer_operators,     onnx_shape_operators,
-    onnx_movement_operators,    onnx_reduction_operators, onnx_normalization_operators,
-    onnx_resize_operators,      onnx_point_operators,     NULL,
-};
+const onnx_operator *const onnx_operator_tables[] = {onnx_elementwise_operators,
+                                                     onnx_indexing_operators,
+                                                     onnx_layer_operators,
+                                                     onnx_movement_operators,
+                                                     onnx_normalization_operators,
+                                                     onnx_point_operators,
+                                                     onnx_random_operators,
+                                                     onnx_recurrent_operators,
+                                                     onnx_reduction_operators,
+                                                     onnx_resize_operators,
+                                                     onnx_sampling_operators,
+                                                     onnx_shape_operators,
+                                                     onnx_signal_operators,
+                                                     NULL};
 
 /* What a composite node keeps of its call. */
 typedef struct {
@@ -82,4 +101,12 @@ void emit_operator(const onnx_call *call) {
     for (size_t i = 1; i < call->output_count; i++)
         if (!call->outputs[i])
             build_fail(call->build, LANNER_INVALID_MODEL, "it has no output %zu", i + 1);
+}
+
+value *emit_stage(const onnx_call *call, const onnx_operator *stage, value *const *inputs,
+                  size_t count) {
+    value *result = failed_value();
+    emit_operator(
+        &(onnx_call){call->build, stage, call->opset, call->attributes, inputs, count, &result, 1});
+    return result;
 }

@@ -76,6 +76,10 @@ extern const onnx_operator *const onnx_operator_tables[];
 void expand_translation(builder *build, const node *self, value **outputs);
 /* Translates the call now or, if it must wait for shapes, emits a composite node. */
 void emit_operator(const onnx_call *call);
+/* For a DIRECT translation, part of whose work needs shapes: emits that part as another operator,
+ * with the same attributes and one output. */
+value *emit_stage(const onnx_call *call, const onnx_operator *stage, value *const *inputs,
+                  size_t count);
 /* For a DIRECT translation that finds it needs shapes after all: if some are unknown, emits the
  * composite node and returns true. The translation then returns call->outputs[0]. */
 bool deferred(const onnx_call *call);
@@ -196,6 +200,7 @@ value *along_axis(const onnx_call *call, value *x, int axis, int rank);
 /* Pads one axis with `fill`, or with zero if that is NULL. */
 value *pad_axis(const onnx_call *call, value *x, int axis, int64_t before, int64_t after,
                 value *fill);
+value *gather_elements_along(const onnx_call *call, value *x, int axis, value *indices);
 value *matrix_product(const onnx_call *call, value *a, value *b, bool b_is_transposed);
 
 value *integer_constant(const onnx_call *call, int64_t x);

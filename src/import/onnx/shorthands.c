@@ -1,5 +1,6 @@
 /* Small compositions of core operators that many translations use. */
 #include "import/onnx/operators.h"
+#include "ops/scatter.h"
 
 #include <inttypes.h>
 
@@ -58,6 +59,11 @@ value *pad_axis(const onnx_call *call, value *x, int axis, int64_t before, int64
     pad.before[axis] = before;
     pad.after[axis] = after;
     return emit_pad(call->build, x, &pad, fill);
+}
+
+value *gather_elements_along(const onnx_call *call, value *x, int axis, value *indices) {
+    return emit_gather(call->build, flatten(call, x), 0,
+                       emit_element_offsets(call->build, x, axis, indices));
 }
 
 value *matrix_product(const onnx_call *call, value *a, value *b, bool b_is_transposed) {

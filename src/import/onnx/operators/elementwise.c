@@ -1,5 +1,6 @@
 /* Arithmetic, logic, activations and casts. */
 #include "import/onnx/operators.h"
+#include "ops/reinterpret.h"
 
 #include <math.h>
 
@@ -67,14 +68,8 @@ static value *celu(const onnx_call *call) {
                     alpha);
 }
 
-static value *softsign(const onnx_call *call) {
-    value *x = call->inputs[0];
-    return divide(call, x, with_number(call, BINARY_ADD, unary(call, UNARY_ABS, x), 1));
-}
-
 static value *thresholded_relu(const onnx_call *call) {
-    value *x = call->inputs[0], *alpha = number(call, x, float_attribute(call, "alpha", 1));
-    return emit_where(call->build, binary(call, BINARY_LESS, alpha, x), x, number(call, x, 0));
+    return activation(call, UNARY_THRESHOLD, float_attribute(call, "alpha", 1), 0);
 }
 
 static value *shrink(const onnx_call *call) {
@@ -172,6 +167,12 @@ static value *cast_like(const onnx_call *call) {
     return cast(call, call->inputs[0], call->inputs[1]->type);
 }
 
+static value *bit_cast(const onnx_call *call) {
+    value *x = call->inputs[0];
+    return emit_reinterpret(call->build, x, type_attribute(call, "to", LANNER_NO_TYPE), x->rank,
+                            x->shape);
+}
+
 #define UNARY(type, function) OPERATOR(type, plain_unary, 1, DIRECT, .variant = (function))
 #define BINARY(type, function, required)                                                           \
     OPERATOR(type, plain_binary, required, DIRECT, VARIADIC, .variant = (function))
@@ -204,6 +205,7 @@ const onnx_operator onnx_elementwise_operators[] = {
     UNARY("Sin", UNARY_SIN),
     UNARY("Sinh", UNARY_SINH),
     UNARY("Softplus", UNARY_SOFTPLUS),
+    UNARY("Softsign", UNARY_SOFTSIGN),
     UNARY("Sqrt", UNARY_SQRT),
     UNARY("Tan", UNARY_TAN),
     UNARY("Tanh", UNARY_TANH),
@@ -224,6 +226,7 @@ const onnx_operator onnx_elementwise_operators[] = {
     BINARY("Sub", BINARY_SUBTRACT, 2),
     BINARY("Sum", BINARY_ADD, 1),
     BINARY("Xor", BINARY_XOR, 2),
+    OPERATOR("BitCast", bit_cast, 1),
     OPERATOR("BitShift", bit_shift, 2, DIRECT),
     OPERATOR("Cast", cast_to, 1),
     OPERATOR("CastLike", cast_like, 2),
@@ -245,10 +248,10 @@ const onnx_operator onnx_elementwise_operators[] = {
     OPERATOR("Relu", relu, 1, DIRECT),
     OPERATOR("Selu", selu, 1, WIDENS),
     OPERATOR("Shrink", shrink, 1, WIDENS),
-    OPERATOR("Softsign", softsign, 1, WIDENS),
+
     OPERATOR("SwiGLU", swish, 2, WIDENS),
     OPERATOR("Swish", swish, 1, WIDENS),
-    OPERATOR("ThresholdedRelu", thresholded_relu, 1),
+    OPERATOR("ThresholdedRelu", thresholded_relu, 1, DIRECT),
     OPERATOR("Where", where, 3, DIRECT),
     OPERATOR("com.microsoft.BiasGelu", biased_gelu, 2, DIRECT, .variant = UNARY_GELU),
     OPERATOR("com.microsoft.FastGelu", biased_gelu, 1, DIRECT, .variant = UNARY_GELU_TANH),

@@ -1,5 +1,8 @@
 /* Convolutions, matrix products and pooling. */
 #include "import/onnx/operators.h"
+#include "ops/columns.h"
+#include "ops/determinant.h"
+#include "ops/einsum.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -92,16 +95,101 @@ static value *gemm(const onnx_call *call) {
     return is_bias ? y : add(call, scaled(call, y, b->type, alpha), c);
 }
 
-static value *pool(const onnx_call *call, value *x, bool is_max) {
-    const pool_settings settings = {window_attributes(call), is_max,
-                                    integer_attribute(call, "ceil_mode", 0) != 0,
-                                    integer_attribute(call, "count_include_pad", 0) != 0};
-    return emit(call->build, &pool_operator, &settings, INPUTS(x));
+static value *einsum(const onnx_call *call) {
+    return emit_einsum(call->build, text_attribute(call, "equation", "?"), call->inputs,
+                       call->input_count);
 }
 
-static value *average_pool(const onnx_call *call) { return pool(call, call->inputs[0], false); }
+static value *determinant(const onnx_call *call) {
+    return emit(call->build, &determinant_operator, NULL, call->inputs, 1);
+}
 
-static value *max_pool(const onnx_call *call) { return pool(call, call->inputs[0], true); }
+/* Each row is multiplied by the weights of the groups that its indices name. */
+static value *grouped_matmul(const onnx_call *call) {
+    value *x = call->inputs[0], *indices = call->inputs[2], *bias = operand(call, 3);
+    if (!expect_rank(call, x, "the input", 2, 2) ||
+        !expect_rank(call, call->inputs[1], "the weights", 3, 3) ||
+        !expect_rank(call, indices, "the indices", 2, 2))
+        return NULL;
+    const bool transposed = integer_attribute(call, "transB", 0);
+    const int64_t groups = call->inputs[1]->shape[0],
+                  columns = call->inputs[1]->shape[transposed ? 1 : 2];
+    /* Few rows fetch their weights. Many take the product with every group, and choose from that.
+     */
+    value *y;
+    if ((int64_t)indices->count <= groups) {
+        y = matrix_product(call, reshape(call, x, SHAPE(x->shape[0], 1, 1, x->shape[1])),
+                           emit_gather(call->build, call->inputs[1], 0, indices), transposed);
+    } else {
+        value *rows =
+            add(call, scale_by(call, cast(call, indices, LANNER_INT64), (double)x->shape[0]),
+                along_axis(call, counting(call, 0, x->shape[0]), 0, 2));
+        y = matrix_product(call, x, call->inputs[1], transposed);
+        y = emit_gather(call->build, reshape(call, y, SHAPE(times(groups, x->shape[0]), columns)),
+                        0, rows);
+    }
+    y = reshape(call, y, SHAPE(indices->shape[0], indices->shape[1], columns));
+    return bias ? add(call, y, emit_gather(call->build, bias, 0, indices)) : y;
+}
+
+static value *causal_convolution(const onnx_call *call) {
+    value *x = call->inputs[0], *weights = call->inputs[1], *past = operand(call, 3);
+    if (!expect_rank(call, x, "the input", 3, 3) ||
+        !expect_rank(call, weights, "the weights", 3, 3))
+        return NULL;
+    const int64_t dilation = integer_attribute(call, "dilation", 1),
+                  history = times(weights->shape[2] - 1, dilation);
+    expect(call, !past || (past->rank == 3 && past->shape[2] == history),
+           "expected a state of %" PRId64 " samples", history);
+    value *joined = past ? emit_concat(call->build, 2, INPUTS(past, x))
+                         : pad_axis(call, x, 2, history, 0, NULL);
+    give(call, 1, emit_slice_axis(call->build, joined, 2, x->shape[2], history));
+    if (!x->count) return x;
+    const convolution_settings settings = {.window.dilation = {dilation}, .groups = x->shape[1]};
+    value *y = emit(call->build, &convolution_operator, &settings,
+                    INPUTS(joined, weights, operand(call, 2)));
+    return choice_attribute(call, "activation", "none|silu|swish") ? unary(call, UNARY_SWISH, y)
+                                                                   : y;
+}
+
+static pool_settings pool_attributes(const onnx_call *call, bool is_max) {
+    return (pool_settings){window_attributes(call), is_max,
+                           integer_attribute(call, "ceil_mode", 0) != 0,
+                           integer_attribute(call, "count_include_pad", 0) != 0};
+}
+
+static value *pool(const onnx_call *call) {
+    const pool_index_settings settings = {pool_attributes(call, call->op->variant),
+                                          integer_attribute(call, "storage_order", 0) != 0};
+    if (settings.pool.is_max && call->output_count > 1)
+        give(call, 1, emit(call->build, &pool_index_operator, &settings, call->inputs, 1));
+    return emit(call->build, &pool_operator, &settings.pool, call->inputs, 1);
+}
+
+/* Also GlobalLpPool. The sum is an average over windows that are padded so that none overhangs. */
+static value *lp_pool(const onnx_call *call) {
+    const double order = float_attribute(call, "p", 2);
+    value *x = with_number(call, BINARY_POWER, unary(call, UNARY_ABS, call->inputs[0]), order);
+    if (!expect_rank(call, x, "the input", 2, MAX_RANK)) return NULL;
+    if (call->op->variant)
+        return with_number(call, BINARY_POWER,
+                           emit_reduce(call->build, REDUCE_SUM, x, axes_from(2, x->rank), true),
+                           1 / order);
+    pool_settings settings = pool_attributes(call, false);
+    window *frame = &settings.window;
+    const value *plain = emit(call->build, &pool_operator, &settings, INPUTS(x));
+    double cells = 1;
+    for (int axis = 0; axis < frame->rank && build_ok(call->build); axis++) {
+        const int64_t reach =
+            (plain->shape[axis + 2] - 1) * frame->stride[axis] + window_extent(frame, axis);
+        frame->after[axis] = MAX(reach - frame->before[axis] - x->shape[axis + 2], 0);
+        cells *= (double)frame->kernel[axis];
+    }
+    settings.counts_padding = true, settings.rounds_up = false;
+    return with_number(
+        call, BINARY_POWER,
+        scale_by(call, emit(call->build, &pool_operator, &settings, INPUTS(x)), cells), 1 / order);
+}
 
 static value *global_pool(const onnx_call *call) {
     value *x = call->inputs[0];
@@ -111,14 +199,20 @@ static value *global_pool(const onnx_call *call) {
 }
 
 const onnx_operator onnx_layer_operators[] = {
-    OPERATOR("AveragePool", average_pool, 1, DIRECT),
+    OPERATOR("AveragePool", pool, 1, DIRECT),
+    OPERATOR("CausalConvWithState", causal_convolution, 2, WIDENS),
     OPERATOR("Conv", convolution, 2, DIRECT),
     OPERATOR("ConvTranspose", transposed_convolution, 2, DIRECT),
+    OPERATOR("Det", determinant, 1, DIRECT),
+    OPERATOR("Einsum", einsum, 1, DIRECT, VARIADIC),
     OPERATOR("Gemm", gemm, 2, DIRECT),
     OPERATOR("GlobalAveragePool", global_pool, 1, .variant = REDUCE_MEAN),
+    OPERATOR("GlobalLpPool", lp_pool, 1, WIDENS, .variant = true),
     OPERATOR("GlobalMaxPool", global_pool, 1, .variant = REDUCE_MAX),
+    OPERATOR("GroupedMatMul", grouped_matmul, 3, WIDENS),
+    OPERATOR("LpPool", lp_pool, 1, WIDENS),
     OPERATOR("MatMul", matmul, 2, DIRECT),
-    OPERATOR("MaxPool", max_pool, 1, DIRECT),
+    OPERATOR("MaxPool", pool, 1, DIRECT, .variant = true),
     OPERATOR("com.microsoft.FusedMatMul", gemm, 2, DIRECT),
     END_OF_TABLE,
 };

@@ -1,5 +1,7 @@
 /* Reductions, softmax, ranking and running totals. */
 #include "import/onnx/operators.h"
+#include "ops/cumulate.h"
+#include "ops/rank.h"
 
 #include <math.h>
 
@@ -75,8 +77,87 @@ static value *softmax(const onnx_call *call) {
                         call->inputs[0]);
 }
 
+static value *best_index(const onnx_call *call, value *x, top_settings settings) {
+    value *found[2];
+    emit_node(call->build, &top_operator, &settings, INPUTS(x), found, 2);
+    return found[1];
+}
+
+static value *hardmax(const onnx_call *call) {
+    int axis;
+    value *rows = rows_of(call, &axis);
+    if (!rows->count) return call->inputs[0];
+    value *hot = binary(call, BINARY_EQUAL, best_index(call, rows, (top_settings){axis, 1}),
+                        along_axis(call, counting(call, 0, rows->shape[axis]), axis, rows->rank));
+    return reshape_like(call, cast(call, hot, rows->type), call->inputs[0]);
+}
+
+static value *arg_extreme(const onnx_call *call) {
+    value *x = call->inputs[0];
+    const int axis = axis_attribute(call, 0, x->rank);
+    value *index = best_index(call, x,
+                              (top_settings){axis, 1, call->op->variant,
+                                             integer_attribute(call, "select_last_index", 0) != 0});
+    return integer_attribute(call, "keepdims", 1) ? index : remove_axis(call, index, axis);
+}
+
+static value *top_k(const onnx_call *call) {
+    value *x = call->inputs[0], *found[2];
+    const top_settings settings = {axis_attribute(call, -1, x->rank),
+                                   operand(call, 1) ? integer_input(call, 1, 0)
+                                                    : required_integer(call, "k"),
+                                   !integer_attribute(call, "largest", 1)};
+    emit_node(call->build, &top_operator, &settings, INPUTS(x), found, 2);
+    give(call, 1, found[1]);
+    return found[0];
+}
+
+static value *cumulate(const onnx_call *call) {
+    value *x = call->inputs[0];
+    const cumulate_settings settings = {
+        (cumulate_function)call->op->variant,
+        axis_within(call, integer_input(call, 1, integer_attribute(call, "axis", 0)), x->rank),
+        integer_attribute(call, "exclusive", 0) != 0, integer_attribute(call, "reverse", 0) != 0};
+    return emit(call->build, &cumulate_operator, &settings, INPUTS(x));
+}
+
+/* NegativeLogLikelihoodLoss, and after a softmax SoftmaxCrossEntropyLoss. */
+static value *likelihood_loss(const onnx_call *call) {
+    enum { MEAN, SUM, NONE };
+    builder *build = call->build;
+    value *x = call->inputs[0], *target = cast(call, call->inputs[1], LANNER_INT64),
+          *zero = number(call, x, 0);
+    if (call->op->variant)
+        give(call, 1, x = emit(build, &softmax_operator, &(softmax_settings){1, true}, INPUTS(x)));
+    value *ignored =
+        binary(call, BINARY_EQUAL, target,
+               integer_constant(call, integer_attribute(call, "ignore_index", INT64_MIN)));
+    target = emit_where(build, ignored, integer_constant(call, 0), target);
+    value *weights = emit_where(build, ignored, zero,
+                                operand(call, 2) ? emit_gather(build, call->inputs[2], 0, target)
+                                                 : number(call, x, 1));
+    value *chosen =
+        reshape_like(call, gather_elements_along(call, x, 1, insert_axis(call, target, 1)), target);
+    value *losses = multiply(
+        call, emit_where(build, ignored, zero, unary(call, UNARY_NEGATE, chosen)), weights);
+    const int reduction = choice_attribute(call, "reduction", "mean|sum|none");
+    if (reduction == NONE) return losses;
+    value *total = emit_reduce(build, REDUCE_SUM, flatten(call, losses), 1, false);
+    return reduction == SUM
+               ? total
+               : divide(call, total,
+                        emit_reduce(build, REDUCE_SUM, flatten(call, weights), 1, false));
+}
+
 const onnx_operator onnx_reduction_operators[] = {
+    OPERATOR("ArgMax", arg_extreme, 1),
+    OPERATOR("ArgMin", arg_extreme, 1, .variant = true),
+    OPERATOR("CumProd", cumulate, 2, KNOWN(1), .variant = CUMULATE_PRODUCT),
+    OPERATOR("CumSum", cumulate, 2, KNOWN(1), .variant = CUMULATE_SUM),
+    OPERATOR("Hardmax", hardmax, 1),
+    OPERATOR("LogCumSumExp", cumulate, 1, KNOWN(1), .variant = CUMULATE_LOG_SUM_EXP),
     OPERATOR("LogSoftmax", softmax, 1, .variant = true),
+    OPERATOR("NegativeLogLikelihoodLoss", likelihood_loss, 2, WIDENS),
     OPERATOR("ReduceL1", reduce_l1, 1, KNOWN(1)),
     OPERATOR("ReduceL2", reduce_l2, 1, KNOWN(1), WIDENS),
     OPERATOR("ReduceLogSum", reduce_log_sum, 1, KNOWN(1), WIDENS),
@@ -88,5 +169,7 @@ const onnx_operator onnx_reduction_operators[] = {
     OPERATOR("ReduceSum", reduce, 1, KNOWN(1), .variant = REDUCE_SUM),
     OPERATOR("ReduceSumSquare", reduce_sum_square, 1, KNOWN(1), WIDENS),
     OPERATOR("Softmax", softmax, 1),
+    OPERATOR("SoftmaxCrossEntropyLoss", likelihood_loss, 2, WIDENS, .variant = true),
+    OPERATOR("TopK", top_k, 1, KNOWN(1)),
     END_OF_TABLE,
 };

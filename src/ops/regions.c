@@ -1,0 +1,164 @@
+/* Pools regions of interest into a fixed number of bins. */
+#include "ops/sample.h"
+
+#include "ops/checks.h"
+#include "ops/elements.h"
+#include "ops/movement.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#define MAX_SAMPLES 4096 /* along one axis of a bin */
+
+static lanner_status region_shape(node *self, lanner_error *error) {
+    const region_settings *settings = self->settings;
+    const value *x = self->inputs[0], *regions = self->inputs[1];
+    TRY(expect_floats(self, error));
+    if (x->rank != 4 || regions->rank != 2 || regions->shape[1] != 4 || !x->shape[2] ||
+        !x->shape[3])
+        return node_error(error, LANNER_INVALID_SHAPE, self,
+                          "expected images and regions [R, 4], found %s and %s",
+                          format_shape(x->rank, x->shape).text,
+                          format_shape(regions->rank, regions->shape).text);
+    TRY(expect_elements(self, self->inputs[2], "the batch indices", regions->shape[0], error));
+    set_shape(self->outputs[0], x->type,
+              SHAPE(regions->shape[0], x->shape[1], settings->height, settings->width));
+    return LANNER_OK;
+}
+
+/* A region along one axis. */
+typedef struct {
+    float start, bin, samples;
+    int64_t size; /* of the image */
+} extent;
+
+static extent measure_extent(const region_settings *settings, float start, float end, int64_t bins,
+                             int64_t size) {
+    start *= settings->scale, end *= settings->scale;
+    if (settings->mode == REGION_WHOLE_CELLS)
+        return (extent){roundf(start), fmaxf(roundf(end) - roundf(start) + 1, 1) / (float)bins, 0,
+                        size};
+    const float bin = (settings->half_pixel ? end - start : fmaxf(end - start, 1)) / (float)bins;
+    return (extent){start - (settings->half_pixel ? 0.5f : 0), bin,
+                    settings->samples > 0 ? (float)settings->samples : fmaxf(ceilf(bin), 0), size};
+}
+
+/* The two cells around a sample. More than a cell outside the image, neither has any weight. */
+typedef struct {
+    int64_t cells[2];
+    float weights[2];
+} neighbours;
+
+static neighbours locate_sample(const extent *along, int64_t bin, int sample) {
+    float position = along->start + (float)bin * along->bin +
+                     ((float)sample + 0.5f) * along->bin / along->samples;
+    if (!(position >= -1 && position <= (float)along->size)) return (neighbours){{0, 0}, {0, 0}};
+    position = fmaxf(position, 0);
+    const int64_t low = MIN((int64_t)position, along->size - 1),
+                  high = MIN(low + 1, along->size - 1);
+    const float share = low == high ? 0 : position - (float)low;
+    return (neighbours){{low, high}, {1 - share, share}};
+}
+
+static index_range whole_cells(const extent *along, int64_t bin) {
+    const double begin = floorf((float)bin * along->bin) + along->start,
+                 end = ceilf((float)(bin + 1) * along->bin) + along->start;
+    return (index_range){(int64_t)fmin(fmax(begin, 0), (double)along->size),
+                         (int64_t)fmin(fmax(end, 0), (double)along->size)};
+}
+
+/* Each of these two leaves one bin's result for every channel in the scratch, or returns false if
+ * the bin is empty. `first` is the offset of the item. */
+static bool pool_cells(const operands *call, int64_t first, index_range rows, index_range columns) {
+    const value *x = call->node->inputs[0];
+    double *results = call->scratch;
+    for (int64_t channel = 0; channel < x->shape[1]; channel++, first += x->shape[2] * x->shape[3])
+        for (int64_t row = rows.begin; row < rows.end; row++)
+            for (int64_t column = columns.begin; column < columns.end; column++)
+                results[channel] =
+                    fmax(results[channel],
+                         real_at(x->type, call->inputs[0], first + row * x->shape[3] + column));
+    return rows.begin < rows.end && columns.begin < columns.end;
+}
+
+static bool pool_samples(const operands *call, int64_t first, const extent *axes, int64_t row,
+                         int64_t column) {
+    const bool is_max = ((const region_settings *)call->node->settings)->mode == REGION_MAX;
+    const value *x = call->node->inputs[0];
+    const int64_t area = x->shape[2] * x->shape[3];
+    const double share = is_max ? 1 : 1.0 / axes[0].samples / axes[1].samples;
+    double *results = call->scratch;
+    for (int i = 0; i < (int)axes[0].samples; i++)
+        for (int j = 0; j < (int)axes[1].samples; j++) {
+            const neighbours down = locate_sample(&axes[0], row, i),
+                             across = locate_sample(&axes[1], column, j);
+            for (int corner = 0; corner < 4; corner++) {
+                const double weight = share * down.weights[corner / 2] * across.weights[corner % 2];
+                int64_t at =
+                    first + down.cells[corner / 2] * x->shape[3] + across.cells[corner % 2];
+                for (int64_t channel = 0; channel < x->shape[1]; channel++, at += area) {
+                    const double term = weight * real_at(x->type, call->inputs[0], at);
+                    results[channel] =
+                        is_max ? MAX(results[channel], term) : results[channel] + term;
+                }
+            }
+        }
+    return axes[0].samples > 0 && axes[1].samples > 0;
+}
+
+static void pool_region(const operands *call, int64_t region, int64_t item, const extent *axes) {
+    const region_settings *settings = call->node->settings;
+    const value *x = call->node->inputs[0];
+    const int64_t channels = x->shape[1], bins = settings->height * settings->width;
+    const int64_t first = item * shape_product(x->shape, 1, 4);
+    double *results = call->scratch;
+    for (int64_t bin = 0; bin < bins; bin++) {
+        const int64_t row = bin / settings->width, column = bin % settings->width;
+        for (int64_t i = 0; i < channels; i++)
+            results[i] = settings->mode == REGION_AVERAGE ? 0 : -INFINITY;
+        const bool filled =
+            settings->mode == REGION_WHOLE_CELLS
+                ? pool_cells(call, first, whole_cells(&axes[0], row), whole_cells(&axes[1], column))
+                : pool_samples(call, first, axes, row, column);
+        for (int64_t i = 0; i < channels; i++)
+            set_real(x->type, call->outputs[0], (region * channels + i) * bins + bin,
+                     filled ? results[i] : 0);
+    }
+}
+
+static lanner_status region_reference(const operands *call, lanner_error *error) {
+    const node *self = call->node;
+    const region_settings *settings = self->settings;
+    const value *x = self->inputs[0], *regions = self->inputs[1], *items = self->inputs[2];
+    for (int64_t region = 0; region < regions->shape[0]; region++) {
+        float box[4];
+        for (int i = 0; i < 4; i++)
+            box[i] = (float)real_at(regions->type, call->inputs[1], region * 4 + i);
+        const extent axes[2] = {
+            measure_extent(settings, box[1], box[3], settings->height, x->shape[2]),
+            measure_extent(settings, box[0], box[2], settings->width, x->shape[3])};
+        const int64_t item = items ? read_integer(items->type, call->inputs[2], (size_t)region) : 0;
+        if (item < 0 || item >= x->shape[0])
+            return node_error(error, LANNER_INVALID_ARGUMENT, self,
+                              "expected batch indices below %" PRId64 ", found %" PRId64,
+                              x->shape[0], item);
+        if (fmaxf(axes[0].samples, axes[1].samples) > MAX_SAMPLES)
+            return node_error(error, LANNER_LIMIT_EXCEEDED, self,
+                              "region %" PRId64 " needs more than %d samples across a bin", region,
+                              MAX_SAMPLES);
+        pool_region(call, region, item, axes);
+    }
+    return LANNER_OK;
+}
+
+static size_t region_scratch(const node *self) {
+    return (size_t)self->inputs[0]->shape[1] * sizeof(double);
+}
+
+const operator_record region_operator = {.name = "Regions",
+                                         .settings_size = sizeof(region_settings),
+                                         .input_slots = 3,
+                                         .required_inputs = 2,
+                                         .shape = region_shape,
+                                         .reference = region_reference,
+                                         .scratch_bytes = region_scratch};

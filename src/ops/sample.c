@@ -1,0 +1,177 @@
+/* GridSample, and the deformable convolution that is built on it. */
+#include "ops/sample.h"
+
+#include "ops/checks.h"
+#include "ops/elements.h"
+#include "ops/movement.h"
+
+#include <math.h>
+
+#define MAX_TAPS 64 /* cubic, in three dimensions */
+
+static lanner_status sample_shape(node *self, lanner_error *error) {
+    const value *x = self->inputs[0], *grid = self->inputs[1];
+    TRY(expect_floats(self, error));
+    if (x->rank < 3 || x->rank > MAX_SPATIAL_RANK + 2 || grid->rank < 2 ||
+        !type_is_float(grid->type) || grid->shape[0] != x->shape[0] ||
+        grid->shape[grid->rank - 1] != x->rank - 2)
+        return node_error(error, LANNER_INVALID_SHAPE, self,
+                          "expected images with 1 to 3 spatial axes and a grid of float "
+                          "coordinates for them, found %s and %s",
+                          format_shape(x->rank, x->shape).text,
+                          format_shape(grid->rank, grid->shape).text);
+    set_shape(self->outputs[0], x->type, 2, x->shape);
+    for (int axis = 1; axis < grid->rank - 1; axis++)
+        self->outputs[0]->shape[self->outputs[0]->rank++] = grid->shape[axis];
+    return LANNER_OK;
+}
+
+static double bring_inside(const sample_settings *settings, double position, double size) {
+    if (settings->outside == OUTSIDE_ZEROS) return position;
+    const double low = settings->align_corners ? 0 : -0.5, span = size - settings->align_corners;
+    if (settings->outside == OUTSIDE_REFLECTION && (position < low || position > low + span))
+        position = low + span - fabs(fmod(fabs(position - low), 2 * span) - span);
+    return fmin(fmax(position, 0), size - 1);
+}
+
+typedef struct {
+    int count;
+    int64_t offsets[MAX_TAPS];
+    double weights[MAX_TAPS];
+} tap_list;
+
+/* Combines the taps so far with those along one more axis, leaving out cells that lie outside. */
+static void add_axis(const sample_settings *settings, double position, int64_t size,
+                     const tap_list *before, tap_list *after) {
+    static const int widths[] = {[RESIZE_NEAREST] = 1, [RESIZE_LINEAR] = 2, [RESIZE_CUBIC] = 4};
+    const resize_settings kernel = {settings->kernel, -0.75};
+    const bool is_cubic = kernel.kernel == RESIZE_CUBIC,
+               is_nearest = kernel.kernel == RESIZE_NEAREST;
+    if (!settings->in_cells)
+        position = settings->align_corners ? (position + 1) / 2 * (double)(size - 1)
+                                           : ((position + 1) * (double)size - 1) / 2;
+    if (!is_cubic) position = bring_inside(settings, position, (double)size);
+    /* Rounding to float32 first breaks ties as the engines that compute in it do. */
+    const double first = is_nearest ? nearbyintf((float)position) : floor(position) - is_cubic;
+    after->count = 0;
+    for (int tap = 0; tap < widths[kernel.kernel]; tap++) {
+        const double cell =
+            is_cubic ? bring_inside(settings, first + tap, (double)size) : first + tap;
+        if (!(cell >= 0 && cell < (double)size)) continue;
+        const double weight = is_nearest ? 1 : resize_weight(&kernel, first + tap - position);
+        for (int i = 0; i < before->count; i++) {
+            after->offsets[after->count] = before->offsets[i] * size + (int64_t)cell;
+            after->weights[after->count++] = before->weights[i] * weight;
+        }
+    }
+}
+
+static lanner_status sample_reference(const operands *call, lanner_error *error) {
+    (void)error;
+    const sample_settings *settings = call->node->settings;
+    const value *x = call->node->inputs[0], *grid = call->node->inputs[1];
+    const int axes = x->rank - 2;
+    const int64_t channels = x->shape[1], area = shape_product(x->shape, 2, x->rank);
+    const int64_t points = shape_product(grid->shape, 1, grid->rank - 1);
+    tap_list lists[2];
+    for (int64_t item = 0; item < x->shape[0]; item++)
+        for (int64_t point = 0; point < points; point++) {
+            lists[0].count = 1, lists[0].offsets[0] = 0, lists[0].weights[0] = 1;
+            for (int axis = 0; axis < axes; axis++) {
+                const int64_t at =
+                    (item * points + point) * axes + (settings->in_cells ? axis : axes - 1 - axis);
+                add_axis(settings, real_at(grid->type, call->inputs[1], at), x->shape[axis + 2],
+                         &lists[axis % 2], &lists[!(axis % 2)]);
+            }
+            const tap_list *taps = &lists[axes % 2];
+            for (int64_t map = item * channels; map < (item + 1) * channels; map++) {
+                double sum = 0;
+                for (int i = 0; i < taps->count; i++)
+                    sum += taps->weights[i] *
+                           real_at(x->type, call->inputs[0], map * area + taps->offsets[i]);
+                set_real(x->type, call->outputs[0], map * points + point, sum);
+            }
+        }
+    return LANNER_OK;
+}
+
+static bool sample_keeps_items(const node *self) {
+    return !is_constant(self->inputs[0]) && !is_constant(self->inputs[1]);
+}
+
+const operator_record sample_operator = {.name = "GridSample",
+                                         .settings_size = sizeof(sample_settings),
+                                         .required_inputs = 2,
+                                         .shape = sample_shape,
+                                         .reference = sample_reference,
+                                         .keeps_items_apart = sample_keeps_items};
+
+/* Where each tap of each window lies before it is moved: [taps, spatial axes, windows]. */
+static value *resting_positions(builder *build, const window *frame, const value *output,
+                                int64_t taps) {
+    const int64_t windows = shape_product(output->shape, 2, output->rank);
+    void *data;
+    value *positions =
+        new_constant(build, LANNER_FLOAT32, SHAPE(taps, frame->rank, windows), &data);
+    float *next = data;
+    for (int64_t tap = 0; next && tap < taps; tap++)
+        for (int axis = 0; axis < frame->rank; axis++) {
+            const int64_t step =
+                tap / shape_product(frame->kernel, axis + 1, frame->rank) % frame->kernel[axis];
+            const int64_t inner = shape_product(output->shape, axis + 3, output->rank);
+            for (int64_t i = 0; i < windows; i++) {
+                const int64_t origin =
+                    i / inner % output->shape[axis + 2] * frame->stride[axis] - frame->before[axis];
+                *next++ = (float)(origin + step * frame->dilation[axis]);
+            }
+        }
+    return positions;
+}
+
+value *emit_deformed_convolution(builder *build, convolution_settings settings,
+                                 int64_t offset_groups, value *x, value *weights, value *offsets,
+                                 value *bias, value *mask) {
+    /* The plain convolution's rule checks the shapes and completes the window. */
+    value output = {0};
+    node plain = {&convolution_operator,
+                  build->name,
+                  build->kind,
+                  &settings,
+                  (value *[LAYER_INPUT_COUNT]){x, weights, bias},
+                  (value *[]){&output},
+                  LAYER_INPUT_COUNT,
+                  1};
+    if (!build_ok(build) || !build_check(build, convolution_operator.shape(&plain, build->error)) ||
+        !build_check(build, count_elements(output.type, output.rank, output.shape,
+                                           build->memory_budget, &output.count, build->error)))
+        return failed_value();
+    const int64_t batch = x->shape[0], channels = x->shape[1], groups = settings.groups;
+    if (offset_groups < 1 || offset_groups > channels || channels % offset_groups) {
+        build_fail(build, LANNER_INVALID_SHAPE, "the offset groups do not divide %lld channels",
+                   (long long)channels);
+        return failed_value();
+    }
+    const int64_t taps = shape_product(weights->shape, 2, weights->rank),
+                  lots = batch * offset_groups;
+    const int64_t windows = shape_product(output.shape, 2, output.rank),
+                  depth = weights->shape[1] * taps;
+    value *grid = emit_reshape(build, emit_cast(build, offsets, LANNER_FLOAT32),
+                               SHAPE(lots, taps, x->rank - 2, windows));
+    grid = emit_binary(build, BINARY_ADD, grid,
+                       resting_positions(build, &settings.window, &output, taps));
+    value grouped = *x;
+    grouped.shape[0] = lots, grouped.shape[1] = channels / offset_groups;
+    value *columns =
+        emit(build, &sample_operator, &(sample_settings){RESIZE_LINEAR, .in_cells = true},
+             INPUTS(emit_reshape(build, x, x->rank, grouped.shape),
+                    emit_transpose(build, grid, (int[]){0, 1, 3, 2})));
+    if (mask)
+        columns = emit_binary(build, BINARY_MULTIPLY, columns,
+                              emit_reshape(build, mask, SHAPE(lots, 1, taps, windows)));
+    value *y =
+        emit(build, &matmul_operator, NULL,
+             INPUTS(emit_reshape(build, weights, SHAPE(groups, weights->shape[0] / groups, depth)),
+                    emit_reshape(build, columns, SHAPE(batch, groups, depth, windows))));
+    return emit_channel_affine(build, emit_reshape(build, y, output.rank, output.shape), NULL,
+                               bias);
+}

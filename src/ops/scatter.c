@@ -1,0 +1,146 @@
+/* The records of Locate, which turns coordinates into offsets, and of Scatter. */
+#include "ops/scatter.h"
+
+#include "ops/checks.h"
+#include "ops/elements.h"
+#include "ops/functions.h"
+#include "ops/walk.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* An offset is the output's own position times `own`, plus `width` coordinates times `steps`. */
+typedef struct {
+    int rank, width;
+    placement own;
+    int64_t sizes[MAX_RANK], steps[MAX_RANK];
+} locate_settings;
+
+static lanner_status locate_shape(node *self, lanner_error *error) {
+    const value *indices = self->inputs[0];
+    if (indices->type != LANNER_INT32)
+        TRY(expect_type(self, indices, "the indices", LANNER_INT64, error));
+    set_shape(self->outputs[0], LANNER_INT64, ((const locate_settings *)self->settings)->rank,
+              indices->shape);
+    return LANNER_OK;
+}
+
+static lanner_status refuse_index(const node *self, int64_t index, int64_t least, int64_t size,
+                                  lanner_error *error) {
+    return node_error(error, LANNER_INVALID_ARGUMENT, self,
+                      "expected indices from %" PRId64 " to %" PRId64 ", found %" PRId64, least,
+                      size - 1, index);
+}
+
+static lanner_status locate_reference(const operands *call, lanner_error *error) {
+    const locate_settings *settings = call->node->settings;
+    const value *output = call->node->outputs[0];
+    const bool is_wide = call->node->inputs[0]->type == LANNER_INT64;
+    int64_t *offsets = call->outputs[0], next = 0;
+    walker walk;
+    for (bool more = first_run(&walk, output->rank, output->shape, &settings->own, 1); more;
+         more = next_run(&walk))
+        for (int64_t i = 0; i < walk.length; i++) {
+            int64_t offset = walk.offset[0] + i * walk.step[0];
+            for (int j = 0; j < settings->width; j++, next++) {
+                const int64_t size = settings->sizes[j];
+                const int64_t index = is_wide ? ((const int64_t *)call->inputs[0])[next]
+                                              : ((const int32_t *)call->inputs[0])[next];
+                if (index < -size || index >= size)
+                    return refuse_index(call->node, index, -size, size, error);
+                offset += (index < 0 ? index + size : index) * settings->steps[j];
+            }
+            *offsets++ = offset;
+        }
+    return LANNER_OK;
+}
+
+static const operator_record locate_operator = {.name = "Locate",
+                                                .settings_size = sizeof(locate_settings),
+                                                .required_inputs = 1,
+                                                .shape = locate_shape,
+                                                .reference = locate_reference};
+
+static value *refuse_indices(builder *build, const value *x, const value *indices) {
+    build_fail(build, LANNER_INVALID_SHAPE, "indices of shape %s do not fit data of shape %s",
+               format_shape(indices->rank, indices->shape).text,
+               format_shape(x->rank, x->shape).text);
+    return failed_value();
+}
+
+value *emit_element_offsets(builder *build, const value *x, int axis, value *indices) {
+    bool fits = indices->rank == x->rank && axis < x->rank;
+    for (int i = 0; fits && i < x->rank; i++) fits = i == axis || indices->shape[i] <= x->shape[i];
+    if (!fits) return refuse_indices(build, x, indices);
+    locate_settings settings = {x->rank, 1, dense_placement(x->rank, x->shape), {x->shape[axis]}};
+    settings.steps[0] = settings.own.strides[axis];
+    settings.own.strides[axis] = 0;
+    return emit(build, &locate_operator, &settings, INPUTS(indices));
+}
+
+value *emit_tuple_offsets(builder *build, const value *x, int shared, value *indices) {
+    bool fits = shared >= 0 && shared < indices->rank &&
+                indices->shape[indices->rank - 1] <= x->rank - shared;
+    for (int i = 0; fits && i < shared; i++) fits = indices->shape[i] == x->shape[i];
+    if (!fits) return refuse_indices(build, x, indices);
+    locate_settings settings = {indices->rank - 1, (int)indices->shape[indices->rank - 1]};
+    const placement rows = dense_placement(shared + settings.width, x->shape);
+    for (int i = 0; i < shared; i++) settings.own.strides[i] = rows.strides[i];
+    for (int i = 0; i < settings.width; i++) {
+        settings.sizes[i] = x->shape[shared + i];
+        settings.steps[i] = rows.strides[shared + i];
+    }
+    return emit(build, &locate_operator, &settings, INPUTS(indices));
+}
+
+static lanner_status scatter_shape(node *self, lanner_error *error) {
+    const value *input = self->inputs[0], *indices = self->inputs[1], *updates = self->inputs[2];
+    TRY(expect_axis(self, 0, error));
+    TRY(expect_type(self, indices, "the indices", LANNER_INT64, error));
+    TRY(expect_type(self, updates, "the updates", input->type, error));
+    const size_t count =
+        size_product(indices->count, (size_t)shape_product(input->shape, 1, input->rank));
+    TRY(expect_elements(self, updates, "the updates", (int64_t)MIN(count, INT64_MAX), error));
+    keep_shape(self);
+    return LANNER_OK;
+}
+
+static void combine_row(const operands *call, int64_t target, int64_t source, int64_t length) {
+    const binary_function function = ((const scatter_settings *)call->node->settings)->function;
+    const lanner_type type = call->node->inputs[0]->type;
+    void *output = call->outputs[0];
+    const void *updates = call->inputs[2];
+    for (const int64_t end = target + length; target < end; target++, source++)
+        if (type_is_float(type))
+            set_real(type, output, target,
+                     apply_binary(function, real_at(type, output, target),
+                                  real_at(type, updates, source)));
+        else
+            write_integer(type, output, (size_t)target,
+                          apply_integer_binary(function, type,
+                                               read_integer(type, output, (size_t)target),
+                                               read_integer(type, updates, (size_t)source)));
+}
+
+static lanner_status scatter_reference(const operands *call, lanner_error *error) {
+    const value *input = call->node->inputs[0];
+    const int64_t rows = input->shape[0], length = shape_product(input->shape, 1, input->rank);
+    const size_t row_bytes = (size_t)length * lanner_type_size(input->type);
+    memcpy(call->outputs[0], call->inputs[0], value_bytes(input));
+    for (size_t i = 0; i < call->node->inputs[1]->count; i++) {
+        const int64_t row = ((const int64_t *)call->inputs[1])[i];
+        if (row < 0 || row >= rows) return refuse_index(call->node, row, 0, rows, error);
+        if (((const scatter_settings *)call->node->settings)->combines)
+            combine_row(call, row * length, (int64_t)i * length, length);
+        else
+            memcpy((char *)call->outputs[0] + (size_t)row * row_bytes,
+                   (const char *)call->inputs[2] + i * row_bytes, row_bytes);
+    }
+    return LANNER_OK;
+}
+
+const operator_record scatter_operator = {.name = "Scatter",
+                                          .settings_size = sizeof(scatter_settings),
+                                          .required_inputs = 3,
+                                          .shape = scatter_shape,
+                                          .reference = scatter_reference};

@@ -1,0 +1,188 @@
+/* The records of NonZero, Unique and NonMaxSuppression. */
+#include "ops/selection.h"
+
+#include "ops/boxes.h"
+#include "ops/checks.h"
+#include "ops/movement.h"
+#include "ops/rank.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Gives every output but the last this shape, and makes the last a count. */
+static lanner_status give_shapes(node *self, int rank, const int64_t *shape) {
+    for (size_t i = 0; i < self->output_count; i++)
+        set_shape(self->outputs[i], LANNER_INT64, i + 1 < self->output_count ? rank : 0, shape);
+    return LANNER_OK;
+}
+
+static lanner_status nonzero_shape(node *self, lanner_error *error) {
+    const value *input = self->inputs[0];
+    TRY(expect_type(self, input, "the condition", LANNER_BOOL, error));
+    return give_shapes(self, SHAPE(input->rank, (int64_t)input->count));
+}
+
+static lanner_status nonzero_reference(const operands *call, lanner_error *error) {
+    (void)error;
+    const value *input = call->node->inputs[0];
+    int64_t position[MAX_RANK] = {0}, *coordinates = call->outputs[0];
+    size_t found = 0;
+    for (size_t i = 0; i < input->count; i++) {
+        for (int axis = 0; axis < input->rank; axis++)
+            coordinates[(size_t)axis * input->count + found] = position[axis];
+        found += ((const uint8_t *)call->inputs[0])[i] != 0;
+        for (int axis = input->rank - 1; axis >= 0 && ++position[axis] == input->shape[axis];
+             axis--)
+            position[axis] = 0;
+    }
+    *(int64_t *)call->outputs[1] = (int64_t)found;
+    return LANNER_OK;
+}
+
+const operator_record nonzero_operator = {.name = "NonZero",
+                                          .required_inputs = 1,
+                                          .shape = nonzero_shape,
+                                          .reference = nonzero_reference};
+
+static lanner_status unique_shape(node *self, lanner_error *error) {
+    TRY(expect_axis(self, 0, error));
+    return give_shapes(self, 1, self->inputs[0]->shape);
+}
+
+typedef struct {
+    const operands *call;
+    int64_t index;
+} slice_entry;
+
+static int compare_slices(const slice_entry *a, const slice_entry *b) {
+    const value *input = a->call->node->inputs[0];
+    const int64_t length = shape_product(input->shape, 1, input->rank);
+    for (int64_t i = 0; i < length; i++) {
+        const uint64_t x = order_key(input->type, a->call->inputs[0], a->index * length + i);
+        const uint64_t y = order_key(input->type, a->call->inputs[0], b->index * length + i);
+        if (x != y) return x < y ? -1 : 1;
+    }
+    return 0;
+}
+
+static int compare_entries(const void *a, const void *b) {
+    const int order = compare_slices(a, b);
+    const int64_t gap = ((const slice_entry *)a)->index - ((const slice_entry *)b)->index;
+    return order ? order : (gap > 0) - (gap < 0);
+}
+
+static size_t unique_scratch(const node *self) {
+    return (size_t)MAX(self->inputs[0]->shape[0], 1) * sizeof(slice_entry);
+}
+
+static lanner_status unique_reference(const operands *call, lanner_error *error) {
+    (void)error;
+    const int64_t rows = call->node->inputs[0]->shape[0];
+    const bool sorted = ((const unique_settings *)call->node->settings)->sorted;
+    int64_t *firsts = call->outputs[0], *inverse = call->outputs[1], *counts = call->outputs[2],
+            found = 0;
+    slice_entry *entries = call->scratch;
+    for (int64_t i = 0; i < rows; i++) entries[i] = (slice_entry){call, i};
+    qsort(entries, (size_t)rows, sizeof *entries, compare_entries);
+    /* Each slice first points to the earliest equal one, which either order visits before it. */
+    for (int64_t i = 0, first = 0; i < rows; i++) {
+        if (!i || compare_slices(&entries[i - 1], &entries[i])) first = entries[i].index;
+        inverse[entries[i].index] = first;
+    }
+    for (int64_t i = 0; i < rows; i++) {
+        const int64_t row = sorted ? entries[i].index : i, first = inverse[row];
+        if (first == row) firsts[found] = row, counts[found] = 0;
+        inverse[row] = first == row ? found++ : inverse[first];
+        counts[inverse[row]]++;
+    }
+    *(int64_t *)call->outputs[3] = found;
+    return LANNER_OK;
+}
+
+const operator_record unique_operator = {.name = "Unique",
+                                         .settings_size = sizeof(unique_settings),
+                                         .required_inputs = 1,
+                                         .shape = unique_shape,
+                                         .reference = unique_reference,
+                                         .scratch_bytes = unique_scratch};
+
+/* A box's label, a float, holds its index. */
+#define MAX_BOXES (1 << 24)
+
+static lanner_status suppression_shape(node *self, lanner_error *error) {
+    suppression_settings *settings = self->settings;
+    const value *boxes = self->inputs[0], *scores = self->inputs[1];
+    for (size_t i = 0; i < 4; i++)
+        TRY(expect_type(self, self->inputs[i], "each input", LANNER_FLOAT32, error));
+    for (size_t i = 2; i < 4; i++)
+        TRY(expect_elements(self, self->inputs[i], "a threshold", 1, error));
+    if (boxes->rank != 3 || scores->rank != 3 || boxes->shape[2] != 4 ||
+        boxes->shape[0] != scores->shape[0] || boxes->shape[1] != scores->shape[2] ||
+        boxes->shape[1] > MAX_BOXES)
+        return node_error(error, LANNER_INVALID_SHAPE, self,
+                          "expected boxes [batch, N, 4] and scores [batch, classes, N] with N up "
+                          "to %d, found %s and %s",
+                          MAX_BOXES, format_shape(boxes->rank, boxes->shape).text,
+                          format_shape(scores->rank, scores->shape).text);
+    settings->most = clamp(settings->most, 0, boxes->shape[1]);
+    return give_shapes(self, SHAPE(scores->shape[0] * scores->shape[1] * settings->most, 3));
+}
+
+static size_t candidate_bytes(size_t count) {
+    return (size_t)round_up((int64_t)(count * (sizeof(ranked) + sizeof(scored_box))), CACHE_LINE);
+}
+
+static size_t suppression_scratch(const node *self) {
+    const size_t count = (size_t)self->inputs[0]->shape[1];
+    return candidate_bytes(count) + suppression_scratch_bytes(count);
+}
+
+static scored_box read_box(const float *box, bool centred, int64_t index) {
+    if (centred)
+        return (scored_box){(float)index,        0,
+                            box[0] - box[2] / 2, box[1] - box[3] / 2,
+                            box[0] + box[2] / 2, box[1] + box[3] / 2};
+    return (scored_box){(float)index,          0,
+                        fminf(box[1], box[3]), fminf(box[0], box[2]),
+                        fmaxf(box[1], box[3]), fmaxf(box[0], box[2])};
+}
+
+static lanner_status suppression_reference(const operands *call, lanner_error *error) {
+    (void)error;
+    const suppression_settings *settings = call->node->settings;
+    const int64_t *shape = call->node->inputs[1]->shape, count = shape[2];
+    const float *overlap = call->inputs[2], *least = call->inputs[3];
+    int64_t *rows = call->outputs[0], found = 0;
+    ranked *order = call->scratch;
+    for (int64_t list = 0; settings->most && list < shape[0] * shape[1]; list++) {
+        const int64_t item = list / shape[1];
+        const float *scores = (const float *)call->inputs[1] + list * count;
+        const float *boxes = (const float *)call->inputs[0] + item * count * 4;
+        scored_box *candidates = (scored_box *)(order + count);
+        size_t passed = 0;
+        for (int64_t i = 0; i < count; i++)
+            if (!least || scores[i] > *least)
+                order[passed++] = (ranked){order_key(LANNER_FLOAT32, scores, i), i};
+        sort_ranked(order, passed);
+        for (size_t i = 0; i < passed; i++)
+            candidates[i] = read_box(boxes + order[i].index * 4, settings->centred, order[i].index);
+        const size_t kept =
+            suppress_overlaps(candidates, passed, (size_t)settings->most, overlap ? *overlap : 0,
+                              (char *)order + candidate_bytes((size_t)count));
+        for (size_t i = 0; i < kept; i++, found++)
+            memcpy(rows + found * 3,
+                   (int64_t[]){item, list % shape[1], (int64_t)candidates[i].label},
+                   3 * sizeof *rows);
+    }
+    *(int64_t *)call->outputs[1] = found;
+    return LANNER_OK;
+}
+
+const operator_record suppression_operator = {.name = "NonMaxSuppression",
+                                              .settings_size = sizeof(suppression_settings),
+                                              .input_slots = 4,
+                                              .required_inputs = 2,
+                                              .shape = suppression_shape,
+                                              .reference = suppression_reference,
+                                              .scratch_bytes = suppression_scratch};
