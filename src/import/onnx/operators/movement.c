@@ -1,5 +1,6 @@
 /* Operators that rearrange, cut, join and pad tensors. */
 #include "import/onnx/operators.h"
+#include "ops/border.h"
 #include "ops/checks.h"
 
 #include <inttypes.h>
@@ -134,23 +135,6 @@ static value *tile(const onnx_call *call) {
 
 typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP } pad_mode;
 
-static value *pad_from_itself(const onnx_call *call, value *x, int axis, pad_mode mode,
-                              int64_t before, int64_t after) {
-    const int64_t size = x->shape[axis], period = mode == PAD_WRAP ? size : MAX(2 * size - 2, 1);
-    if (!before && !after) return x;
-    if (!expect(call, size > 0, "cannot pad the empty axis %d from its own elements", axis))
-        return x;
-    int64_t *items;
-    value *indices = new_indices(call, before + size + after, &items);
-    for (int64_t i = 0; items && i < indices->shape[0]; i++) {
-        const int64_t phase = ((i - before) % period + period) % period;
-        items[i] = mode == PAD_EDGE ? clamp(i - before, 0, size - 1)
-                   : phase < size   ? phase
-                                    : period - phase;
-    }
-    return emit_gather(call->build, x, axis, indices);
-}
-
 /* Negative padding crops, which comes first. */
 static value *crop_and_pad(const onnx_call *call, value *x, pad_settings amounts, pad_mode mode,
                            value *fill) {
@@ -166,10 +150,10 @@ static value *crop_and_pad(const onnx_call *call, value *x, pad_settings amounts
         x = emit_slice_axis(call->build, x, axis, start, kept);
         amounts.before[axis] = clamp(before, 0, total);
         amounts.after[axis] = total - kept - amounts.before[axis];
-        if (mode != PAD_CONSTANT)
-            x = pad_from_itself(call, x, axis, mode, amounts.before[axis], amounts.after[axis]);
     }
-    return mode == PAD_CONSTANT ? emit_pad(call->build, x, &amounts, fill) : x;
+    static const border_kind borders[] = {[PAD_REFLECT] = BORDER_REFLECT, BORDER_EDGE, BORDER_WRAP};
+    return mode == PAD_CONSTANT ? emit_pad(call->build, x, &amounts, fill)
+                                : emit_border(call->build, x, &amounts, borders[mode]);
 }
 
 static value *pad(const onnx_call *call) {
