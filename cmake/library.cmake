@@ -2,7 +2,7 @@
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER sources EXCLUDE REGEX "/src/openvx/")
+list(FILTER sources EXCLUDE REGEX "/src/(openvx|vulkan)/")
 set(kernel_sources ${sources})
 list(FILTER kernel_sources INCLUDE REGEX "/src/[a-z]+/kernels/")
 list(FILTER sources EXCLUDE REGEX "/src/[a-z]+/kernels/")
@@ -19,6 +19,7 @@ set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 add_library(lanner_objects OBJECT ${sources})
 target_include_directories(lanner_objects PRIVATE include src)
 set(objects $<TARGET_OBJECTS:lanner_objects>)
+include(cmake/vulkan.cmake)
 
 if(kernel_sources)
   foreach(isa IN LISTS instruction_sets)

@@ -6,8 +6,8 @@
  * Ownership. The library keeps no pointer that it is given, unless the call says so. Pointers that
  *            it returns live as long as the object they came from.
  * Threads.   Any number of threads may use one model at once, but none while it is being freed. A
- *            builder belongs to one thread at a time. Models keep working in a forked child. The
- *            caller's floating-point mode is left as it was found.
+ *            builder belongs to one thread at a time. Models on the CPU keep working in a forked
+ *            child. The caller's floating-point mode is left as it was found.
  * Options.   A zeroed options struct, or NULL in its place, asks for the defaults. */
 #ifndef LANNER_H
 #define LANNER_H
@@ -90,6 +90,21 @@ LANNER_API size_t lanner_tensor_count(const lanner_tensor *tensor);
 /* Frees the data of a tensor that the library returned, and sets it to NULL. */
 LANNER_API void lanner_tensor_free(lanner_tensor *tensor);
 
+/* ---- GPUs ---- */
+
+typedef struct lanner_device {
+    char device[16];  /* for lanner_options: "vulkan:0" */
+    char name[256];   /* as its driver has it */
+    const char *kind; /* "discrete", "integrated", "virtual", "other" or "software" */
+    uint64_t memory_bytes;
+    bool fp16, cooperative_matrices; /* whether it takes that precision, and has matrix units */
+} lanner_device;
+
+/* Counts the GPUs that Lanner can use, in the order of `kind`, and describes the first `capacity`.
+ * Without a Vulkan loader or driver there are none, which is not a failure. */
+LANNER_API lanner_status lanner_devices(lanner_device *devices, size_t capacity, size_t *count,
+                                        lanner_error *error);
+
 /* ---- Loading ---- */
 
 typedef struct lanner_model lanner_model;
@@ -116,8 +131,8 @@ typedef struct lanner_operator {
 
 typedef struct lanner_options {
     int threads;           /* default: the cores that the affinity mask and cgroup quota allow */
-    const char *precision; /* "fp32" (default) */
-    const char *device;    /* "cpu" (default) */
+    const char *precision; /* "fp32" (default); on a GPU, "fp16" stores tensors in halves */
+    const char *device;    /* "cpu" (default), "vulkan:N", or "vulkan" for "vulkan:0" */
     bool reference;        /* run the plain reference kernels, unfused: slow, for checking */
     size_t memory_budget;  /* most bytes for one tensor or one run's workspace; default: all RAM */
 

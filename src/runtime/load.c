@@ -4,7 +4,9 @@
 #include "ops/layer.h"
 #include "passes/passes.h"
 #include "runtime/plan.h"
+#include "vulkan/backend.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Smaller constants are kept whether or not a node reads them. */
@@ -18,6 +20,19 @@ static lanner_status parse_precision(const char *name, precision *result, lanner
                 "expected the precision fp32, bf16, fp16 or int8, found \"%s\"", name);
 }
 
+/* `gpu` is -1 for the CPU. */
+static lanner_status parse_device(const char *name, int *gpu, lanner_error *error) {
+    *gpu = !name || strcmp(name, "cpu") == 0 ? -1 : 0;
+    if (*gpu < 0 || strcmp(name, "vulkan") == 0) return LANNER_OK;
+    const char *number = strncmp(name, "vulkan:", 7) == 0 ? name + 7 : "";
+    const size_t digits = strspn(number, "0123456789");
+    if (!digits || digits > 6 || number[digits])
+        return fail(error, LANNER_INVALID_ARGUMENT,
+                    "expected the device cpu, vulkan or vulkan:N, found \"%s\"", name);
+    *gpu = (int)strtol(number, NULL, 10);
+    return LANNER_OK;
+}
+
 static lanner_status choose_backend(lanner_model *model, const lanner_options *options,
                                     lanner_error *error) {
     backend_settings *settings = &model->settings;
@@ -28,11 +43,15 @@ static lanner_status choose_backend(lanner_model *model, const lanner_options *o
     TRY(parse_precision(options->precision, &settings->precision, error));
     model->reference = options->reference;
 
-    const char *device = options->device ? options->device : "cpu";
-    if (strcmp(device, "cpu") != 0)
-        return fail(error, LANNER_INVALID_ARGUMENT, "expected the device cpu, found \"%s\"",
-                    device);
-    return create_reference_backend(&model->backend, error);
+    int gpu;
+    TRY(parse_device(options->device, &gpu, error));
+    if (gpu >= 0 && model->reference)
+        return fail(error, LANNER_INVALID_ARGUMENT, "the reference kernels run only on the CPU");
+    backend *host;
+    TRY(create_reference_backend(&host, error));
+    if (gpu >= 0) return create_vulkan_backend(gpu, settings, host, &model->backend, error);
+    model->backend = host;
+    return LANNER_OK;
 }
 
 static void prepare_weights(builder *build, backend *device) {

@@ -1,0 +1,103 @@
+/* The file holds a checksum and then the driver's data. Drivers check whose data it is, but many
+ * crash if it is damaged. */
+#include "vulkan/cache_file.h"
+
+#include "base/file.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A larger cache starts afresh, which sheds the pipelines of old models and old versions. */
+#define LARGEST_CACHE_BYTES ((size_t)64 << 20)
+
+static uint64_t checksum(const uint8_t *bytes, size_t size) {
+    uint64_t hash = size + 1;
+    for (size_t at = 0; at < size; at += sizeof hash) {
+        uint64_t word = 0;
+        memcpy(&word, bytes + at, size - at < sizeof word ? size - at : sizeof word);
+        hash = (hash ^ word) * 0x9e3779b97f4a7c15u;
+        hash ^= hash >> 32;
+    }
+    return hash;
+}
+
+/* False if there is to be no file. */
+static bool find_path(const gpu_device *device, char path[PATH_MAX]) {
+    const char *folder = getenv("LANNER_CACHE_DIR"), *beneath = "";
+    if (!folder) {
+        const char *caches = getenv("XDG_CACHE_HOME");
+        folder = caches && *caches ? caches : getenv("HOME");
+        beneath = folder == caches ? "/lanner" : "/.cache/lanner";
+    }
+    return folder && *folder &&
+           snprintf(path, PATH_MAX, "%s%s/vulkan-%04x-%04x.cache", folder, beneath,
+                    device->properties.vendorID, device->properties.deviceID) < PATH_MAX;
+}
+
+static bool is_intact(const gpu_device *device, byte_span file) {
+    struct {
+        uint64_t checksum;
+        VkPipelineCacheHeaderVersionOne driver;
+    } header;
+    if (file.size < sizeof header || file.size > LARGEST_CACHE_BYTES) return false;
+    memcpy(&header, file.bytes, sizeof header);
+    return header.checksum ==
+               checksum(file.bytes + sizeof(uint64_t), file.size - sizeof(uint64_t)) &&
+           memcmp(header.driver.pipelineCacheUUID, device->properties.pipelineCacheUUID,
+                  VK_UUID_SIZE) == 0;
+}
+
+lanner_status open_pipeline_cache(const gpu_device *device, VkPipelineCache *cache,
+                                  size_t *saved_bytes, lanner_error *error) {
+    VkPipelineCacheCreateInfo info = {VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO};
+    char path[PATH_MAX];
+    file_set files = {0};
+    byte_span file;
+    lanner_error ignored;
+    if (find_path(device, path) && !map_file(&files, path, &file, &ignored) &&
+        is_intact(device, file)) {
+        info.pInitialData = file.bytes + sizeof(uint64_t);
+        info.initialDataSize = file.size - sizeof(uint64_t);
+    }
+    *saved_bytes = info.initialDataSize;
+    const VkResult result = device->vk.CreatePipelineCache(device->handle, &info, NULL, cache);
+    close_files(&files);
+    return check_vulkan(result, "open the pipeline cache", error);
+}
+
+/* Renaming keeps other processes from seeing half a file. */
+static bool replace_file(const char *path, const uint8_t *data, size_t size) {
+    char temporary[PATH_MAX + 8];
+    snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
+    for (char *slash = strchr(temporary + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(temporary, 0700);
+        *slash = '/';
+    }
+    const int file = mkstemp(temporary);
+    if (file < 0) return false;
+    const uint64_t sum = checksum(data, size);
+    const bool written = write(file, &sum, sizeof sum) == (ssize_t)sizeof sum &&
+                         write(file, data, size) == (ssize_t)size;
+    if (close(file) == 0 && written && rename(temporary, path) == 0) return true;
+    unlink(temporary);
+    return false;
+}
+
+void save_pipeline_cache(const gpu_device *device, VkPipelineCache cache, size_t *saved_bytes) {
+    char path[PATH_MAX];
+    size_t size = 0;
+    if (!find_path(device, path) ||
+        device->vk.GetPipelineCacheData(device->handle, cache, &size, NULL) != VK_SUCCESS ||
+        size <= *saved_bytes)
+        return;
+    uint8_t *data = calloc(1, size);
+    if (data && device->vk.GetPipelineCacheData(device->handle, cache, &size, data) == VK_SUCCESS &&
+        replace_file(path, data, size))
+        *saved_bytes = size;
+    free(data);
+}

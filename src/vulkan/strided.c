@@ -1,0 +1,129 @@
+/* Dispatches shaders over strided operands: with as few axes as possible, and in pieces that the
+ * device allows. */
+#include "vulkan/lowering.h"
+
+#include <stdlib.h>
+
+strided_job new_strided_job(shader_name shader, const char *kernel, int threads) {
+    strided_job job = {new_dispatch(shader, kernel, threads)};
+    job.call.pipeline.key.constant_count = 4;
+    return job;
+}
+
+static void append_axis(strided_job *job, const view *sources, int axis) {
+    const int64_t size = axis < 0 ? 1 : sources[0].shape[axis];
+    for (int i = 0; i < job->count; i++) {
+        view *x = &job->views[i];
+        x->shape[x->rank] = size;
+        x->stride[x->rank++] = axis < 0 ? 0 : sources[i].stride[axis];
+    }
+}
+
+/* Lengthens the last axis by another, if every operand runs on evenly from one into the other. */
+static bool merge_axis(strided_job *job, const view *sources, int axis) {
+    const int last = job->views[0].rank - 1;
+    for (int i = 0; i < job->count; i++)
+        if (last < 0 ||
+            job->views[i].stride[last] != sources[i].stride[axis] * sources[0].shape[axis])
+            return false;
+    for (int i = 0; i < job->count; i++) {
+        job->views[i].shape[last] *= sources[0].shape[axis];
+        job->views[i].stride[last] = sources[i].stride[axis];
+    }
+    return true;
+}
+
+/* Orders the axes as they lie in memory, so that neighbouring threads touch neighbouring cells. */
+static strided_job simplified(const strided_job *given) {
+    strided_job job = *given;
+    const view *sources = given->views, *guide = &sources[given->rows_in_group ? 1 : 0];
+    int order[MAX_RANK], count = 0;
+    for (int axis = 0; axis < guide->rank - (given->rows_in_group != 0); axis++) {
+        if (guide->shape[axis] == 1) continue;
+        int place = count++;
+        for (; place && llabs(guide->stride[order[place - 1]]) < llabs(guide->stride[axis]);
+             place--)
+            order[place] = order[place - 1];
+        order[place] = axis;
+    }
+    for (int i = 0; i < job.count; i++) job.views[i].rank = 0;
+    for (int i = 0; i < count; i++)
+        if (!merge_axis(&job, sources, order[i])) append_axis(&job, sources, order[i]);
+    const int rank = job.views[0].rank;
+    if (job.rows_in_group) append_axis(&job, sources, guide->rank - 1);
+    else if (!rank || (job.single_cells && job.views[2].stride[rank - 1]))
+        append_axis(&job, sources, -1);
+    return job;
+}
+
+static view with_hidden_axis(const strided_job *job, int slot) {
+    view x = job->views[slot];
+    if (!job->hidden_size[slot]) return x;
+    x.shape[x.rank] = job->hidden_size[slot];
+    x.stride[x.rank++] = job->hidden_stride[slot];
+    return x;
+}
+
+static bool try_dispatch(lowering *plan, const strided_job *job) {
+    const view *output = &job->views[0];
+    const int last = output->rank - 1;
+    command call = job->call;
+    call.parameter_count = 0;
+    call.pipeline.key.constants[2] = (uint32_t)output->rank;
+    call.pipeline.key.constants[3] = (uint32_t)job->count;
+    for (int axis = 0; axis <= last; axis++) add_parameter(&call, output->shape[axis]);
+    for (int slot = 0; slot < job->count; slot++) {
+        const view x = with_hidden_axis(job, slot);
+        add_parameter(&call, bind_view(plan, &call, slot, &x, job->rows_in_group ? -1 : last));
+        for (int axis = 0; axis <= last; axis++) add_parameter(&call, x.stride[axis]);
+    }
+    for (int i = 0; i < job->call.parameter_count; i++)
+        call.parameters[call.parameter_count++] = job->call.parameters[i];
+    const int64_t rows = shape_product(output->shape, 0, last);
+    call.groups[0] = job->rows_in_group ? divide_up(rows, job->rows_in_group)
+                                        : divide_up(rows * divide_up(output->shape[last], 4),
+                                                    call.pipeline.key.constants[0]);
+    return add_command(plan, &call);
+}
+
+/* The axis that spreads widest in an operand that is out of reach, else the outermost; or -1. */
+static int axis_to_split(const lowering *plan, const strided_job *job) {
+    const view *widest = &job->views[0];
+    for (int slot = 0; slot < job->count; slot++) {
+        const view x = with_hidden_axis(job, slot);
+        if (!is_reachable(plan, &x)) widest = &job->views[slot];
+    }
+    int best = -1;
+    int64_t best_spread = 0;
+    for (int axis = 0; axis < widest->rank - (job->rows_in_group != 0); axis++) {
+        const int64_t spread = (widest->shape[axis] - 1) * llabs(widest->stride[axis]);
+        if (spread > best_spread) best = axis, best_spread = spread;
+    }
+    return best;
+}
+
+static void add_pieces(lowering *plan, const strided_job *job) {
+    if (try_dispatch(plan, job)) return;
+    const int axis = axis_to_split(plan, job);
+    if (axis < 0) {
+        fail_too_large(plan);
+        return;
+    }
+    const int64_t size = job->views[0].shape[axis], half = size > 8 ? size / 8 * 4 : size / 2;
+    for (int second = 0; second < 2; second++) {
+        strided_job piece = *job;
+        for (int slot = 0; slot < job->count; slot++)
+            piece.views[slot] =
+                sliced(job->views[slot], axis, second * half, second ? size - half : half);
+        add_pieces(plan, &piece);
+    }
+}
+
+bool add_strided(lowering *plan, strided_job job) {
+    if (!build_ok(plan->build) || !view_count(&job.views[0])) return true;
+    job = simplified(&job);
+    const int rank = job.views[0].rank;
+    if (rank + job.count * (rank + 1) + job.call.parameter_count > MAX_PARAMETERS) return false;
+    add_pieces(plan, &job);
+    return true;
+}
