@@ -1,5 +1,11 @@
 # The extension module. In the build folder, python/lanner is the whole package, ready to import.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+  if(SKBUILD)
+    message(FATAL_ERROR "The Python module needs the headers of Python 3.11 or later")
+  endif()
+  return()
+endif()
 
 file(GLOB native_sources CONFIGURE_DEPENDS python/native/*.c)
 add_library(lanner_python MODULE ${native_sources})

@@ -16,3 +16,9 @@ foreach(source IN LISTS programs)
   target_link_libraries(${name} PRIVATE test_helpers)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+target_compile_definitions(test_helpers PUBLIC SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# This test stands between the library and these functions, to make them fail.
+foreach(function malloc calloc realloc posix_memalign free mmap munmap pthread_create)
+  target_link_options(test_failures PRIVATE -Wl,--wrap=${function})
+endforeach()
