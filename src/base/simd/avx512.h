@@ -17,6 +17,8 @@ INLINE vi32 vi32_max(vi32 a, vi32 b) { return (vi32)_mm512_max_epi32((__m512i)a,
 INLINE vi32 vi32_min(vi32 a, vi32 b) { return (vi32)_mm512_min_epi32((__m512i)a, (__m512i)b); }
 INLINE vf32 vf32_sqrt(vf32 v) { return _mm512_sqrt_ps(v); }
 INLINE vf32 vf32_round(vf32 v) { return _mm512_roundscale_ps(v, _MM_FROUND_NO_EXC); }
+#define HAS_VF32_SCALE
+INLINE vf32 vf32_scale(vf32 v, vf32 n) { return _mm512_scalef_ps(v, n); }
 
 INLINE __mmask16 first_lanes(size_t count) { return (__mmask16)((1u << count) - 1); }
 INLINE vf32 vf32_load_partial(const void *source, size_t count) {

@@ -65,6 +65,36 @@ INLINE vf32 vf32_from_vi32(vi32 v) { return __builtin_convertvector(v, vf32); }
 /* Truncates; the values must fit. */
 INLINE vi32 vi32_from_vf32(vf32 v) { return __builtin_convertvector(v, vi32); }
 
+#ifndef HAS_VF32_SCALE
+/* v * 2^n, for a whole n from -250 to 250. Two factors cover results at either end of the range. */
+INLINE vf32 vf32_scale(vf32 v, vf32 n) {
+    /* Adding 1.5 * 2^23 leaves the integer in the low bits, and is harmless for NaN. */
+    const vi32 biased = ((vi32)(n + (0x1.8p23f + 254)) & 0x1ff), half = biased >> 1;
+    return v * (vf32)(half << 23) * (vf32)((biased - half) << 23);
+}
+#endif
+
+/* Interleaves `count` vectors, a power of two: lane j of vector i goes to place j * count + i of the
+ * sequence. With VF32_LANES vectors, that is a transpose. */
+INLINE void vf32_interleave(vf32 *vectors, int count) {
+    UNROLL
+    for (int round = 1; round < count; round *= 2) {
+        vf32 zipped[VF32_LANES];
+        UNROLL
+        for (int i = 0; i < count / 2; i++) {
+            zipped[2 * i] = vf32_zip_low(vectors[i], vectors[i + count / 2]);
+            zipped[2 * i + 1] = vf32_zip_high(vectors[i], vectors[i + count / 2]);
+        }
+        UNROLL
+        for (int i = 0; i < count; i++) vectors[i] = zipped[i];
+    }
+}
+
+/* The lanes that a vector at `index` covers, of `count` floats. */
+INLINE size_t lanes_at(int64_t index, int64_t count) {
+    return (size_t)(count - index < VF32_LANES ? count - index : VF32_LANES);
+}
+
 /* Lane i takes the value of lane i ^ distance. */
 INLINE vf32 vf32_swap(vf32 v, int distance) {
 #if defined(__clang__)

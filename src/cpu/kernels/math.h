@@ -1,0 +1,86 @@
+/* Elementary functions on vectors, to a few units in the last place. Each keeps NaN. */
+#ifndef LANNER_CPU_KERNELS_MATH_H
+#define LANNER_CPU_KERNELS_MATH_H
+
+#include "base/simd/simd.h"
+
+#include <math.h>
+
+INLINE vf32 vf32_clip(vf32 x, vf32 low, vf32 high) { return vf32_min(high, vf32_max(low, x)); }
+
+/* NaN if either is: one of the two orders returns it, and its bits survive the OR. */
+INLINE vf32 vf32_max_or_nan(vf32 a, vf32 b) {
+    return (vf32)((vi32)vf32_max(a, b) | (vi32)vf32_max(b, a));
+}
+INLINE vf32 vf32_min_or_nan(vf32 a, vf32 b) {
+    return (vf32)((vi32)vf32_min(a, b) | (vi32)vf32_min(b, a));
+}
+
+INLINE vf32 vf32_with_sign(vf32 magnitude, vf32 sign) {
+    return (vf32)((vi32)vf32_abs(magnitude) | ((vi32)sign & INT32_MIN));
+}
+
+/* Highest power first. */
+INLINE vf32 polynomial(vf32 x, const float *coefficients, int count) {
+    vf32 sum = vf32_splat(coefficients[0]);
+    UNROLL
+    for (int i = 1; i < count; i++) sum = vf32_fma(sum, x, vf32_splat(coefficients[i]));
+    return sum;
+}
+
+/* Splits x as n ln 2 + r, and gives exp(r) - 1 as r times the result. */
+INLINE vf32 reduce_exponent(vf32 x, vf32 *n, vf32 *r) {
+    /* A minimax fit of (exp(r) - 1) / r within ln 2 / 2 of zero. */
+    static const float fit[] = {0.0013948592f, 0.00836915593f, 0.0416662405f, 0.166665052f, 0.5f, 1};
+    *n = vf32_round(x * 1.44269504f);
+    /* ln 2 in two parts, the first so short that its product with n is exact. */
+    *r = vf32_fma(*n, vf32_splat(2.12194440e-4f), vf32_fma(*n, vf32_splat(-0.693359375f), x));
+    return polynomial(*r, fit, 6);
+}
+
+INLINE vf32 vf32_exp(vf32 x) {
+    vf32 n, r;
+    const vf32 ratio = reduce_exponent(vf32_clip(x, vf32_splat(-104), vf32_splat(89)), &n, &r);
+    return vf32_scale(vf32_fma(ratio, r, vf32_splat(1)), n);
+}
+
+/* For x up to 88. */
+INLINE vf32 vf32_expm1(vf32 x) {
+    vf32 n, r;
+    const vf32 ratio = reduce_exponent(vf32_max(vf32_splat(-30), x), &n, &r);
+    const vf32 power = vf32_scale(vf32_splat(1), n);
+    return vf32_fma(ratio * r, power, power - 1);
+}
+
+INLINE vf32 vf32_log(vf32 x) {
+    /* x = m 2^e with m between sqrt(1/2) and sqrt(2); log m = 2 atanh s. */
+    static const float series[] = {2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3, 2};
+    const vi32 bits = (vi32)vf32_abs(x), e = (bits - 0x3f3504f3) >> 23;
+    const vf32 m = (vf32)(bits - e * (1 << 23)), s = (m - 1) / (m + 1);
+    const vf32 result = vf32_fma(vf32_from_vi32(e), vf32_splat(0.693147181f), s * polynomial(s * s, series, 5));
+    const vf32 special = vf32_select(x == 0, vf32_splat(-INFINITY), vf32_sqrt(x));
+    return vf32_select((x > 0) & (x < INFINITY), result, special);
+}
+
+INLINE vf32 vf32_sigmoid(vf32 x) { return 1 / (1 + vf32_exp(-x)); }
+
+INLINE vf32 vf32_tanh(vf32 x) {
+    const vf32 t = vf32_expm1(vf32_min(vf32_splat(20), 2 * vf32_abs(x)));
+    return vf32_with_sign(t / (t + 2), x);
+}
+
+/* log(erfc(t)) for t >= 0, from a minimax fit that holds up to 4, where erfc is below 2^-25. */
+INLINE vf32 log_of_erfc(vf32 t) {
+    static const float fit[] = {-2.82801058e-5f, 2.96605169e-4f, -0.00103374297f, -4.75123306e-4f,
+                                0.0194856673f,   -0.102859554f,  -0.636612125f,   -1.12837927f};
+    return t * polynomial(vf32_min(vf32_splat(4), t), fit, 8);
+}
+
+INLINE vf32 vf32_erf(vf32 x) { return vf32_with_sign(vf32_expm1(log_of_erfc(vf32_abs(x))), x); }
+
+INLINE vf32 vf32_gelu(vf32 x) {
+    const vf32 tail = 0.5f * vf32_exp(log_of_erfc(vf32_abs(x) * 0.707106781f));
+    return x * vf32_select(x < 0, tail, 1 - tail);
+}
+
+#endif

@@ -1,0 +1,169 @@
+/* Register tiles of every size up to TILE_ROWS by TILE_VECTORS, and the packing of their weights. */
+#include "cpu/kernels/product.h"
+
+#include "base/sizes.h"
+#include "cpu/kernels/math.h"
+
+const tile_size KERNEL(product_tile) = {VF32_LANES, TILE_VECTORS, TILE_ROWS};
+
+typedef vf32 tile_sums[TILE_ROWS][TILE_VECTORS];
+
+INLINE void accumulate(tile_sums sums, const float *const *inputs, int64_t at, const float *weights,
+                       int rows, int vectors) {
+    vf32 w[TILE_VECTORS];
+    UNROLL
+    for (int j = 0; j < vectors; j++) w[j] = vf32_load(weights + j * VF32_LANES);
+    UNROLL
+    for (int i = 0; i < rows; i++) {
+        const vf32 x = vf32_splat(inputs[i][at]);
+        UNROLL
+        for (int j = 0; j < vectors; j++) sums[i][j] = vf32_fma(x, w[j], sums[i][j]);
+    }
+}
+
+/* Only the last vector of a row may be short. */
+INLINE vf32 load_column(const float *row, int j, int vectors, size_t tail) {
+    return j + 1 < vectors ? vf32_load(row + j * VF32_LANES)
+                           : vf32_load_partial(row + j * VF32_LANES, tail);
+}
+
+INLINE void store_tile(const panel_product *product, tile_sums sums, int64_t first, size_t tail,
+                       int rows, int vectors) {
+    const int64_t *const places = product->output_rows;
+    if (product->addend) {
+        UNROLL
+        for (int i = 0; i < rows; i++) {
+            const float *addend =
+                product->addend + (places ? places[first + i] : first + i) * product->addend_pitch;
+            UNROLL
+            for (int j = 0; j < vectors; j++) sums[i][j] += load_column(addend, j, vectors, tail);
+        }
+    }
+    if (product->clip.applies) {
+        const vf32 low = vf32_splat(product->clip.low), high = vf32_splat(product->clip.high);
+        UNROLL
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i / vectors][i % vectors] = vf32_max(low, sums[i / vectors][i % vectors]);
+        if (product->clip.high < INFINITY) {
+            UNROLL
+            for (int i = 0; i < rows * vectors; i++)
+                sums[i / vectors][i % vectors] = vf32_min(high, sums[i / vectors][i % vectors]);
+        }
+    }
+    float *const base = product->output;
+    const int64_t pitch = product->output_pitch;
+    UNROLL
+    for (int i = 0; i < rows; i++) {
+        float *output = base + (places ? places[first + i] : first + i) * pitch;
+        UNROLL
+        for (int j = 0; j + 1 < vectors; j++) vf32_store(output + j * VF32_LANES, sums[i][j]);
+        vf32_store_partial(output + (vectors - 1) * VF32_LANES, sums[i][vectors - 1], tail);
+    }
+}
+
+/* Runs `count` tiles from row `first` on. Each step of each tile asks for the next `stride` bytes of
+ * what is upcoming. */
+INLINE void run_tiles(const panel_product *product, int64_t first, int64_t count, uintptr_t upcoming,
+                      int64_t stride, int rows, int vectors) {
+    const size_t tail = (size_t)(product->columns - (vectors - 1) * VF32_LANES);
+    for (; count > 0; count--, first += rows) {
+        const float *inputs[TILE_ROWS];
+        tile_sums sums;
+        UNROLL
+        for (int i = 0; i < rows; i++)
+            inputs[i] = product->input + (product->input_rows ? product->input_rows[first + i]
+                                                              : (first + i) * product->input_pitch);
+        UNROLL
+        for (int j = 0; j < vectors; j++) {
+            const vf32 bias = product->bias ? load_column(product->bias, j, vectors, tail) : (vf32){0};
+            UNROLL
+            for (int i = 0; i < rows; i++) sums[i][j] = bias;
+        }
+        const float *weights = product->weights;
+        const int64_t depth = product->depth;
+        if (product->taps) {
+            for (const int64_t *tap = product->taps, *end = tap + depth; tap < end; tap++) {
+                accumulate(sums, inputs, *tap, weights, rows, vectors);
+                __builtin_prefetch((const void *)upcoming, 0, 2);
+                upcoming += (uintptr_t)stride;
+                weights += vectors * VF32_LANES;
+            }
+        } else {
+            for (int64_t k = 0; k < depth; k++) {
+                accumulate(sums, inputs, k, weights, rows, vectors);
+                __builtin_prefetch((const void *)upcoming, 0, 2);
+                upcoming += (uintptr_t)stride;
+                weights += vectors * VF32_LANES;
+            }
+        }
+        store_tile(product, sums, first, tail, rows, vectors);
+    }
+}
+
+typedef void tile_function(const panel_product *, int64_t, int64_t, uintptr_t, int64_t);
+
+/* Each size is a function of its own, which gives the compiler one loop to allocate registers for.
+ * Sizes beyond this instruction set's come out empty. */
+#define TILE(rows, vectors)                                                                        \
+    static void tile_##rows##x##vectors(const panel_product *product, int64_t first,               \
+                                        int64_t count, uintptr_t upcoming, int64_t stride) {       \
+        if ((rows) <= TILE_ROWS && (vectors) <= TILE_VECTORS)                                      \
+            run_tiles(product, first, count, upcoming, stride, rows, vectors);                     \
+    }
+#define TILES(rows) TILE(rows, 1) TILE(rows, 2) TILE(rows, 3)
+#define NAMES(rows)                                                                                \
+    { tile_##rows##x1, tile_##rows##x2, tile_##rows##x3 }
+// clang-format off
+TILES(1) TILES(2) TILES(3) TILES(4) TILES(5) TILES(6) TILES(7) TILES(8)
+static tile_function *const tiles[8][3] = {NAMES(1), NAMES(2), NAMES(3), NAMES(4),
+                                           NAMES(5), NAMES(6), NAMES(7), NAMES(8)};
+// clang-format on
+
+void KERNEL(multiply_panel)(const panel_product *product) {
+    if (product->rows == 0) return;
+    /* Tiles of nearly one height: a short last tile would leave the multipliers waiting. */
+    const int64_t count = divide_up(product->rows, TILE_ROWS), vector = (product->columns - 1) / VF32_LANES;
+    const int64_t height = product->rows / count, taller = product->rows - height * count;
+    uintptr_t upcoming = (uintptr_t)product->weights;
+    int64_t stride = 0;
+    if (product->upcoming_bytes) {
+        upcoming = (uintptr_t)product->upcoming;
+        stride = MIN(divide_up(product->upcoming_bytes, count * product->depth), CACHE_LINE);
+    }
+    if (taller) tiles[height][vector](product, 0, taller, upcoming, stride);
+    upcoming += (uintptr_t)(taller * product->depth * stride);
+    tiles[height - 1][vector](product, taller * (height + 1), count - taller, upcoming, stride);
+}
+
+/* Packs up to a vector's worth of rows and columns from a source whose rows are the columns. */
+INLINE void pack_transposed(float *panel, int64_t width, const char *source, int64_t stride,
+                            size_t depth, size_t columns, vf32 scale) {
+    vf32 block[VF32_LANES];
+    UNROLL
+    for (size_t i = 0; i < VF32_LANES; i++)
+        block[i] = i < columns ? vf32_load_partial(source + (int64_t)i * stride, depth) : (vf32){0};
+    vf32_interleave(block, VF32_LANES);
+    UNROLL
+    for (size_t i = 0; i < VF32_LANES; i++)
+        if (i < depth) vf32_store(panel + (int64_t)i * width, block[i] * scale);
+}
+
+void KERNEL(pack_panel)(const panel_packing *packing) {
+    const int64_t width = round_up(packing->columns, VF32_LANES), size = sizeof(float);
+    const bool transposes = packing->column_stride != 1 && packing->columns > 1;
+    for (int64_t k = 0; k < packing->depth; k += VF32_LANES) {
+        const size_t depth = lanes_at(k, packing->depth);
+        for (int64_t j = 0; j < packing->columns; j += VF32_LANES) {
+            const size_t columns = lanes_at(j, packing->columns);
+            const vf32 scale = packing->scale ? vf32_load_partial(packing->scale + j, columns) : vf32_splat(1);
+            const char *source = (const char *)packing->source +
+                                 (k * packing->depth_stride + j * packing->column_stride) * size;
+            float *panel = packing->panel + k * width + j;
+            if (transposes)
+                pack_transposed(panel, width, source, packing->column_stride * size, depth, columns, scale);
+            for (int64_t i = 0; !transposes && i < (int64_t)depth; i++)
+                vf32_store(panel + i * width,
+                           vf32_load_partial(source + i * packing->depth_stride * size, columns) * scale);
+        }
+    }
+}

@@ -1,0 +1,58 @@
+/* The matmul tile, which convolution, dense layers and attention all come down to. */
+#ifndef LANNER_CPU_KERNELS_PRODUCT_H
+#define LANNER_CPU_KERNELS_PRODUCT_H
+
+#include "base/machine.h"
+
+typedef struct {
+    int64_t lanes;   /* floats in a vector */
+    int64_t vectors; /* in the widest panel */
+    int64_t rows;    /* in a full tile */
+} tile_size;
+DECLARE_VARIANTS(const tile_size, product_tile);
+
+/* Bounds that a kernel puts on its results before it stores them. */
+typedef struct {
+    bool applies;
+    float low, high;
+} clipping;
+
+/* output = clip(input x weights + bias + addend), for one panel of weights. Offsets and pitches count
+ * floats. The input is read where it lies, one float at a time. */
+typedef struct {
+    int64_t rows, depth;
+    int64_t columns; /* at most a panel's */
+
+    const float *input;
+    int64_t input_pitch;
+    const int64_t *input_rows; /* where each row starts; NULL for i * input_pitch */
+    const int64_t *taps;       /* where each of a row's `depth` floats lies; NULL for 0, 1, 2... */
+    const float *weights;      /* `depth` rows of `columns`, each padded to whole vectors */
+
+    float *output;
+    int64_t output_pitch;
+    const int64_t *output_rows; /* the row of output and addend for each; NULL for i */
+    const float *bias;          /* may be NULL */
+    const float *addend;        /* may be NULL, or the output */
+    int64_t addend_pitch;
+    clipping clip;
+
+    const void *upcoming; /* to be fetched into cache meanwhile; need not exist */
+    int64_t upcoming_bytes;
+} panel_product;
+
+typedef void panel_kernel(const panel_product *product);
+DECLARE_VARIANTS(panel_kernel, multiply_panel);
+
+/* Makes rows of a panel from a matrix that is contiguous along one of its two axes. */
+typedef struct {
+    float *panel;
+    const void *source; /* float32, which need not be aligned */
+    int64_t depth, columns, depth_stride, column_stride;
+    const float *scale; /* for each column; may be NULL */
+} panel_packing;
+
+typedef void pack_kernel(const panel_packing *packing);
+DECLARE_VARIANTS(pack_kernel, pack_panel);
+
+#endif

@@ -1,0 +1,229 @@
+/* Winograd transforms, derived from their points rather than written out.
+ *
+ * The points are one to three pairs +p and -p, infinity, and zero if the side is even; positions come
+ * in that order. With Q the product of (x^2 - p^2) over the pairs, and M = Q or x Q, a point's input
+ * row is the coefficients of M / (x - point), its weight row its powers over M'(point), and its output
+ * column its powers. The compiler folds all of that into constants. */
+#include "cpu/kernels/winograd.h"
+
+#include "cpu/kernels/math.h"
+
+INLINE int pair_count(int side) { return (side - 1) / 2; }
+INLINE int has_zero(int side) { return 1 - side % 2; }
+
+/* Points near 1 and near each other's reciprocals keep the rounding error low. */
+INLINE float point(int side, int pair) {
+    static const float points[3][3] = {{1}, {0.625f, 1.5f}, {1, 2, 0.5f}};
+    return points[pair_count(side) - 1][pair];
+}
+
+INLINE float power_of(float base, int exponent) {
+    float result = 1;
+    UNROLL
+    for (int i = 0; i < exponent; i++) result *= base;
+    return result;
+}
+
+/* Q(x) without one pair's factor, or with all of them if `skipped` is -1. */
+INLINE float factors_at(int side, int skipped, float x) {
+    float result = 1;
+    UNROLL
+    for (int pair = 0; pair < pair_count(side); pair++)
+        if (pair != skipped) result *= x * x - point(side, pair) * point(side, pair);
+    return result;
+}
+
+INLINE vf32 add_times(vf32 sum, float factor, vf32 x) {
+    return factor == 1 ? sum + x : factor == -1 ? sum - x : vf32_fma(x, vf32_splat(factor), sum);
+}
+
+INLINE void transform_input_line(const vf32 *cells, vf32 *result, int side) {
+    const int pairs = pair_count(side), zero = has_zero(side);
+    UNROLL
+    for (int pair = 0; pair < pairs; pair++) {
+        /* Applies the other pairs' factors, with x as a shift by one cell. */
+        vf32 d[MAX_WINOGRAD_SIDE];
+        UNROLL
+        for (int i = 0; i < side; i++) d[i] = cells[i];
+        UNROLL
+        for (int other = 0; other < pairs; other++) {
+            UNROLL
+            for (int i = 0; i + 2 < side; i++)
+                if (other != pair) d[i] = add_times(d[i + 2], -power_of(point(side, other), 2), d[i]);
+        }
+        const float p = point(side, pair);
+        result[2 * pair] = add_times(d[zero + 1], p, d[zero]);
+        result[2 * pair + 1] = add_times(d[zero + 1], -p, d[zero]);
+        if (pair + 1 < pairs) continue;
+        result[2 * pairs] = add_times(d[zero + 2], -p * p, d[zero]);
+        if (zero) result[2 * pairs + 1] = add_times(d[2], -p * p, d[0]);
+    }
+}
+
+/* Leaves out the division by M'(point), which the output transform makes. */
+INLINE void transform_weight_line(const vf32 *taps, vf32 *result, int side, int kernel) {
+    const int pairs = pair_count(side);
+    UNROLL
+    for (int pair = 0; pair < pairs; pair++) {
+        const float p = point(side, pair);
+        vf32 even = taps[kernel - 1], odd = taps[kernel - 2];
+        UNROLL
+        for (int i = kernel - 3; i >= 0; i -= 2) {
+            even = add_times(taps[i], p * p, even);
+            if (i > 0) odd = add_times(taps[i - 1], p * p, odd);
+        }
+        result[2 * pair] = add_times(even, p, odd);
+        result[2 * pair + 1] = add_times(even, -p, odd);
+    }
+    result[2 * pairs] = taps[kernel - 1];
+    if (has_zero(side)) result[2 * pairs + 1] = taps[0];
+}
+
+INLINE void transform_output_line(const vf32 *products, vf32 *result, int side, int outputs) {
+    const int pairs = pair_count(side), zero = has_zero(side);
+    UNROLL
+    for (int i = 0; i < outputs; i++) {
+        vf32 sum = products[2 * pairs];
+        UNROLL
+        for (int pair = 0; pair < pairs; pair++) {
+            /* M'(-p) is M'(p) when zero is a point, and its negative when not. */
+            const float p = point(side, pair);
+            const float factor = power_of(p, i) / (2 * power_of(p, 1 + zero) * factors_at(side, pair, p));
+            const vf32 plus = products[2 * pair], minus = products[2 * pair + 1];
+            const vf32 both = (i + zero) % 2 ? plus + minus : plus - minus;
+            sum = pair == 0 && i + 1 < outputs ? both * factor : add_times(sum, factor, both);
+        }
+        result[i] = i == 0 && zero ? add_times(sum, 1 / factors_at(side, -1, 0), products[2 * pairs + 1]) : sum;
+    }
+}
+
+INLINE void transform_input_tile(const winograd_block *block, const winograd_tile *tile, int64_t channel,
+                                 float *transformed, int side, bool is_whole) {
+    const size_t lanes = lanes_at(channel, block->channels);
+    const int64_t pixel = block->pixel_pitch, line = pixel * block->line_pixels;
+    const int64_t position = block->position_pitch;
+    vf32 halfway[MAX_WINOGRAD_SIDE][MAX_WINOGRAD_SIDE], cells[MAX_WINOGRAD_SIDE], result[MAX_WINOGRAD_SIDE];
+    for (int y = 0; y < side; y++) {
+        const int64_t start = tile->input + channel + y * line;
+        const bool is_inside = y >= tile->top && y < tile->bottom;
+        UNROLL
+        for (int x = 0; x < side; x++)
+            cells[x] = is_whole || (is_inside && x >= tile->left && x < tile->right)
+                           ? vf32_load_partial(block->input + (start + x * pixel), lanes)
+                           : (vf32){0};
+        transform_input_line(cells, result, side);
+        UNROLL
+        for (int x = 0; x < side; x++) halfway[x][y] = result[x];
+    }
+    for (int x = 0; x < side; x++) {
+        transform_input_line(halfway[x], result, side);
+        UNROLL
+        for (int y = 0; y < side; y++) vf32_store(transformed + (y * side + x) * position, result[y]);
+    }
+}
+
+INLINE void transform_input_block(const winograd_block *given, int side) {
+    const winograd_block block = *given;
+    for (int64_t i = 0; i < block.tile_count; i++) {
+        const winograd_tile tile = block.tiles[i];
+        const bool is_whole = tile.top == 0 && tile.left == 0 && tile.bottom == side && tile.right == side;
+        for (int64_t channel = 0; channel < block.channels; channel += VF32_LANES) {
+            float *transformed = block.transformed + i * block.tile_pitch + channel;
+            if (is_whole) transform_input_tile(&block, &tile, channel, transformed, side, true);
+            else transform_input_tile(&block, &tile, channel, transformed, side, false);
+        }
+    }
+}
+
+void KERNEL(transform_inputs)(const winograd_block *block) {
+    if (block->side == 4) transform_input_block(block, 4);
+    else if (block->side == 6) transform_input_block(block, 6);
+    else if (block->side == 7) transform_input_block(block, 7);
+    else transform_input_block(block, 8);
+}
+
+INLINE void transform_output_tile(const winograd_block *block, const winograd_tile *tile, int64_t channel,
+                                  const float *transformed, int side, int outputs) {
+    const size_t lanes = lanes_at(channel, block->channels);
+    vf32 halfway[MAX_WINOGRAD_SIDE][MAX_WINOGRAD_SIDE], products[MAX_WINOGRAD_SIDE], result[MAX_WINOGRAD_SIDE];
+    for (int x = 0; x < side; x++) {
+        UNROLL
+        for (int y = 0; y < side; y++) products[y] = vf32_load(transformed + (y * side + x) * block->position_pitch);
+        transform_output_line(products, result, side, outputs);
+        UNROLL
+        for (int y = 0; y < outputs; y++) halfway[y][x] = result[y];
+    }
+    const vf32 bias = block->bias ? vf32_load_partial(block->bias + channel, lanes) : (vf32){0};
+    const vf32 low = vf32_splat(block->clip.low), high = vf32_splat(block->clip.high);
+    for (int y = 0; y < tile->height; y++) {
+        transform_output_line(halfway[y], result, side, outputs);
+        UNROLL
+        for (int x = 0; x < outputs; x++) {
+            if (x >= tile->width) break;
+            const int64_t pixel = tile->pixel + y * block->line_pixels + x;
+            vf32 sum = result[x] + bias;
+            if (block->addend) sum += vf32_load_partial(block->addend + pixel * block->addend_pitch + channel, lanes);
+            vf32_store_partial(block->output + pixel * block->pixel_pitch + channel, vf32_clip(sum, low, high), lanes);
+        }
+    }
+}
+
+INLINE void transform_output_block(const winograd_block *given, int side, int kernel) {
+    winograd_block block = *given;
+    if (!block.clip.applies) block.clip = (clipping){true, -INFINITY, INFINITY};
+    for (int64_t i = 0; i < block.tile_count; i++) {
+        const winograd_tile tile = block.tiles[i];
+        for (int64_t channel = 0; channel < block.channels; channel += VF32_LANES)
+            transform_output_tile(&block, &tile, channel, block.transformed + i * block.tile_pitch + channel,
+                                  side, side - kernel + 1);
+    }
+}
+
+void KERNEL(transform_outputs)(const winograd_block *block) {
+    if (block->kernel == 5 && block->side == 6) transform_output_block(block, 6, 5);
+    else if (block->kernel == 5) transform_output_block(block, 8, 5);
+    else if (block->side == 4) transform_output_block(block, 4, 3);
+    else if (block->side == 6) transform_output_block(block, 6, 3);
+    else if (block->side == 7) transform_output_block(block, 7, 3);
+    else transform_output_block(block, 8, 3);
+}
+
+/* With `is_edge`, the row of positions is that of zero or infinity, which is one row of the kernel. */
+INLINE void transform_weight_row(const winograd_weights *given, int side, int kernel, bool is_edge) {
+    const winograd_weights job = *given;
+    const int pairs = pair_count(side);
+    const float p = is_edge ? 0 : point(side, job.row / 2);
+    const vf32 x = vf32_splat(job.row % 2 ? -p : p);
+    const int last = job.row == 2 * pairs + 1 ? 0 : kernel - 1;
+    for (int64_t k = 0; k < job.depth; k++) {
+        for (int64_t j = 0; j < job.width; j += VF32_LANES) {
+            const float *weights = job.weights + k * kernel * kernel * job.width + j;
+            vf32 taps[5], result[MAX_WINOGRAD_SIDE];
+            UNROLL
+            for (int i = 0; i < kernel; i++) {
+                taps[i] = vf32_load(weights + (last * kernel + i) * job.width);
+                UNROLL
+                for (int y = kernel - 2; y >= 0 && !is_edge; y--)
+                    taps[i] = vf32_fma(taps[i], x, vf32_load(weights + (y * kernel + i) * job.width));
+            }
+            transform_weight_line(taps, result, side, kernel);
+            UNROLL
+            for (int i = 0; i < side; i++)
+                vf32_store(job.transformed + i * job.position_pitch + k * job.width + j, result[i]);
+        }
+    }
+}
+
+INLINE void transform_either_row(const winograd_weights *job, int side, int kernel) {
+    if (job->row >= 2 * pair_count(side)) transform_weight_row(job, side, kernel, true);
+    else transform_weight_row(job, side, kernel, false);
+}
+
+void KERNEL(transform_weights)(const winograd_weights *job) {
+    if (job->kernel == 5 && job->side == 6) transform_either_row(job, 6, 5);
+    else if (job->kernel == 5) transform_either_row(job, 8, 5);
+    else if (job->side == 4) transform_either_row(job, 4, 3);
+    else if (job->side == 6) transform_either_row(job, 6, 3);
+    else if (job->side == 7) transform_either_row(job, 7, 3);
+    else transform_either_row(job, 8, 3);
+}

@@ -1,0 +1,55 @@
+/* The three transforms of Winograd convolution, vectorised over channels. A tile of `side` by `side`
+ * inputs gives side - kernel + 1 outputs each way. Pitches count floats. */
+#ifndef LANNER_CPU_KERNELS_WINOGRAD_H
+#define LANNER_CPU_KERNELS_WINOGRAD_H
+
+#include "cpu/kernels/product.h"
+
+#define MAX_WINOGRAD_SIDE 8
+
+/* The sides that there are transforms for. */
+static inline bool has_winograd(int side, int64_t kernel) {
+    return kernel == 3 ? side == 4 || side >= 6 : kernel == 5 && (side == 6 || side == 8);
+}
+
+typedef struct {
+    int64_t input;                /* where its first cell lies, or would if it is padding */
+    int top, bottom, left, right; /* the cells that are not padding */
+    int64_t pixel;                /* its first output */
+    int height, width;            /* of the outputs that exist */
+} winograd_tile;
+
+/* A block of tiles, and an image that it is read from or written to. The transformed block is a
+ * matrix for each of the side * side positions, with a row for each tile. */
+typedef struct {
+    int side, kernel;
+    const winograd_tile *tiles;
+    int64_t tile_count, channels;
+    float *transformed;
+    int64_t position_pitch, tile_pitch;
+    int64_t pixel_pitch, line_pixels;
+
+    const float *input;
+    float *output;
+    const float *bias, *addend; /* may be NULL */
+    int64_t addend_pitch;
+    clipping clip;
+} winograd_block;
+
+typedef void winograd_kernel(const winograd_block *block);
+DECLARE_VARIANTS(winograd_kernel, transform_inputs);
+DECLARE_VARIANTS(winograd_kernel, transform_outputs);
+
+/* Makes panels for one row of positions from `depth` channels of a packed panel. */
+typedef struct {
+    int side, kernel, row;
+    const float *weights; /* [depth][kernel * kernel][width] */
+    int64_t depth, width;
+    float *transformed; /* for each position in the row, [depth][width] */
+    int64_t position_pitch;
+} winograd_weights;
+
+typedef void winograd_weight_kernel(const winograd_weights *job);
+DECLARE_VARIANTS(winograd_weight_kernel, transform_weights);
+
+#endif

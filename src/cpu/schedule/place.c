@@ -1,0 +1,73 @@
+/* Gives each buffer its offset in the workspace. Memory is used again after a buffer's last reader. */
+#include "cpu/schedule/phase.h"
+
+#include <string.h>
+
+#define PAGE_BYTES 4096
+
+typedef struct {
+    size_t offset, bytes;
+    size_t last_step; /* until which it is taken */
+} claim;
+
+/* The claims in force, in order of offset. */
+typedef struct {
+    claim *claims;
+    size_t count, peak;
+} region;
+
+/* Takes the first gap that fits and has been free since before `first_step`. */
+static size_t take_room(region *memory, size_t bytes, size_t first_step, size_t last_step) {
+    size_t kept = 0;
+    for (size_t i = 0; i < memory->count; i++)
+        if (memory->claims[i].last_step >= first_step) memory->claims[kept++] = memory->claims[i];
+    bytes = size_sum(bytes, CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    size_t offset = 0, place = 0;
+    for (; place < kept && memory->claims[place].offset - offset < bytes; place++)
+        offset = size_sum(memory->claims[place].offset, memory->claims[place].bytes);
+    memmove(memory->claims + place + 1, memory->claims + place, (kept - place) * sizeof(claim));
+    memory->claims[place] = (claim){offset, bytes, last_step};
+    memory->count = kept + 1;
+    memory->peak = MAX(memory->peak, size_sum(offset, bytes));
+    return offset;
+}
+
+/* Places the buffers of one home that the phase is first to use. With `whole_phase`, those that must
+ * last from its beginning to its end; without, the others. */
+static void place_new(const phase *group, buffer_home home, bool whole_phase, region *memory) {
+    const size_t last = group->first + group->count - 1;
+    for (size_t i = 0; i < group->count; i++) {
+        for (size_t j = 0; j < group->steps[i]->operand_count; j++) {
+            buffer *data = group->steps[i]->operands[j].buffer;
+            if (!data || data->home != home || data->first_step != group->first + i) continue;
+            if ((home == IN_WORKSPACE || data->carries_rows) != whole_phase) continue;
+            data->offset = whole_phase
+                               ? take_room(memory, data->bytes, group->first, MAX(data->last_step, last))
+                               : take_room(memory, data->bytes, data->first_step, data->last_step);
+        }
+    }
+}
+
+/* Lanes lie whole pages apart, so that no prefetcher strays into another's memory. */
+static size_t whole_pages(size_t bytes) {
+    return size_sum(bytes, PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+}
+
+void place_buffers(builder *build, const phase *phases, size_t count, schedule *code) {
+    size_t uses = 1;
+    for (size_t i = 0; i < code->base.step_count; i++) uses += code->steps[i]->operand_count;
+    region shared = {BUILD_NEW(build, claim, uses)}, own = {BUILD_NEW(build, claim, uses)};
+    if (!build_ok(build)) return;
+    for (const phase *group = phases; group < phases + count; group++) {
+        size_t scratch = 0;
+        for (size_t i = 0; i < group->count; i++) scratch = MAX(scratch, group->steps[i]->scratch_bytes);
+        take_room(&own, scratch, group->first, group->first + group->count - 1);
+        place_new(group, IN_WORKSPACE, true, &shared);
+        place_new(group, IN_LANE, true, &own);
+        place_new(group, IN_LANE, false, &own);
+    }
+    code->shared_bytes = whole_pages(shared.peak);
+    code->lane_bytes = whole_pages(own.peak);
+    code->base.workspace_bytes =
+        size_sum(code->shared_bytes, size_product(code->lane_bytes, (size_t)code->lane_count));
+}

@@ -1,0 +1,250 @@
+/* Packs weights into panels: at load, when planning, or in a run. */
+#include "cpu/weights.h"
+
+#include "base/file.h"
+#include "base/team.h"
+#include "cpu/kernels/product.h"
+#include "ops/layer.h"
+#include "ops/movement.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* One thread packs about this much at a time, and releases it unless the call would cost more. */
+#define PIECE_BYTES ((int64_t)1 << 20)
+#define SMALLEST_RELEASED_BYTES ((size_t)64 << 10)
+
+typedef struct packing {
+    weight_layout layout;
+    view source;  /* [groups..., depth, columns] */
+    int64_t taps; /* above 1: the source's columns run over channels and then so many taps */
+    pack_kernel *pack;
+    const value *weights, *scale;
+    float *packed;
+} packing;
+
+weight_layout lay_out_weights(const cpu_target *target, int64_t groups, int64_t depth, int64_t columns) {
+    const int64_t vectors = divide_up(columns, target->lanes);
+    int64_t panels = divide_up(vectors * target->lanes, target->panel_columns);
+    /* An even number of panels lets two threads take equal shares. */
+    if (vectors % 2 == 0 && panels > 1) panels = round_up(panels, 2);
+    return (weight_layout){groups, depth, columns, target->lanes, vectors, panels};
+}
+
+bool is_depthwise(const node *layer) {
+    if (layer->op == &matmul_operator) return false;
+    const int64_t groups = ((const convolution_settings *)layer->settings)->groups;
+    const value *weights = layer->inputs[LAYER_WEIGHTS];
+    return groups > 1 && weights->shape[1] == 1 &&
+           (layer->op == &convolution_operator || weights->shape[0] == groups);
+}
+
+static view with_last_axes_swapped(const view *source) {
+    return permuted(source, order_with_last(source->rank, source->rank - 2));
+}
+
+static view matmul_source(const node *layer, view weights) {
+    if (weights.rank == 1) reshape_view(&weights, SHAPE(weights.shape[0], 1), &weights);
+    else if (((const matmul_settings *)layer->settings)->transposed_weights)
+        weights = with_last_axes_swapped(&weights);
+    return weights.rank > 2 ? weights : broadcast(&weights, SHAPE(1, weights.shape[0], weights.shape[1]));
+}
+
+/* `weights` must be dense, but for a product's. */
+static packing describe_packing(const cpu_target *target, const node *layer, view weights) {
+    packing job = {.taps = 1,
+                   .pack = PICK(pack_panel, target->isa),
+                   .weights = layer->inputs[LAYER_WEIGHTS],
+                   .scale = layer->inputs[LAYER_SCALE]};
+    const bool depthwise = is_depthwise(layer);
+    if (layer->op == &matmul_operator) {
+        job.source = matmul_source(layer, weights);
+    } else {
+        const int64_t groups = depthwise ? 1 : ((const convolution_settings *)layer->settings)->groups;
+        const int64_t length = shape_product(weights.shape, 1, weights.rank);
+        if (layer->op == &deconvolution_operator && !depthwise) job.taps = shape_product(weights.shape, 2, weights.rank);
+        reshape_view(&weights, SHAPE(groups, weights.shape[0] / groups, length), &job.source);
+        if (layer->op == &convolution_operator || depthwise) job.source = with_last_axes_swapped(&job.source);
+    }
+    const int64_t *shape = job.source.shape, depth_axis = job.source.rank - 2;
+    job.layout = lay_out_weights(target, shape_product(shape, 0, (int)depth_axis), shape[depth_axis], shape[depth_axis + 1]);
+    if (depthwise) job.layout.panels = job.layout.vectors;
+    return job;
+}
+
+static size_t packed_bytes(const weight_layout *layout) {
+    return size_product((size_t)group_floats(layout) * sizeof(float), (size_t)layout->groups);
+}
+
+static void pack_taps_apart(const packing *job, const panel_packing *part, const float *scale, range columns) {
+    const int64_t channels = job->layout.columns / job->taps, width = panel_width(&job->layout, columns);
+    memset(part->panel, 0, (size_t)(part->depth * width) * sizeof(float));
+    for (int64_t column = columns.begin; column < columns.end; column++) {
+        const int64_t channel = column % channels, from = channel * job->taps + column / channels - columns.begin;
+        for (int64_t k = 0; k < part->depth; k++) {
+            float weight;
+            memcpy(&weight, (const char *)part->source + (k * part->depth_stride + from) * (int64_t)sizeof weight, sizeof weight);
+            part->panel[k * width + column - columns.begin] = scale ? weight * scale[channel] : weight;
+        }
+    }
+}
+
+/* Packs some rows of the panel with this number among all groups'. Returns the source's first byte. */
+static const char *pack_part(const packing *job, const void *source, float *packed, int64_t number, range rows) {
+    const weight_layout *layout = &job->layout;
+    const int64_t group = number / layout->panels, *strides = job->source.strides + job->source.rank - 2;
+    const range columns = panel_columns(layout, number % layout->panels);
+    const int64_t first = row_start(&job->source, job->source.rank - 2, group) + rows.begin * strides[0] + columns.begin * strides[1];
+    /* The matrices of a batched product share one scale. */
+    const float *scale = job->scale ? job->scale->data : NULL;
+    if (scale) scale += group * (layout->columns / job->taps) % (int64_t)job->scale->count;
+    panel_packing part = {packed + panel_offset(layout, group, columns.begin) + rows.begin * panel_width(layout, columns),
+                          (const char *)source + first * (int64_t)sizeof(float),
+                          range_length(rows), range_length(columns), strides[0], strides[1]};
+    if (job->taps > 1) {
+        pack_taps_apart(job, &part, scale, columns);
+    } else {
+        part.scale = scale ? scale + columns.begin : NULL;
+        job->pack(&part);
+    }
+    return part.source;
+}
+
+static lanner_status run_packing(const task *work) {
+    const packing *job = work->settings;
+    for (int64_t group = work->rows.begin; group < work->rows.end; group++)
+        for (int64_t panel = work->columns.begin; panel < work->columns.end; panel++)
+            pack_part(job, work->data[0], work->data[1], group * job->layout.panels + panel, (range){0, job->layout.depth});
+    return LANNER_OK;
+}
+
+static view add_packing_step(lowering *lower, const packing *job) {
+    const weight_layout *layout = &job->layout;
+    const view packed = temporary(lower, sizeof(float), SHAPE(layout->groups, group_floats(layout)), plain_order(), false);
+    step *added = add_step(lower, "pack", run_packing, job, layout->groups, 2);
+    if (!added) return packed;
+    added->operands[0] = read_all(&job->source);
+    added->operands[1] = write_rows(lower, &packed, 1);
+    added->columns = layout->panels;
+    added->cell_cost = vector_cost(lower, group_floats(layout) / layout->panels, 3);
+    return packed;
+}
+
+/* A product's weights can be packed from any view that is contiguous along depth or columns. */
+static view packable_view(lowering *lower, const node *layer) {
+    const value *weights = layer->inputs[LAYER_WEIGHTS];
+    const view found = view_of(lower, weights);
+    if (layer->op == &matmul_operator && found.rank >= 2) {
+        const int64_t *shape = found.shape + found.rank - 2, *strides = found.strides + found.rank - 2;
+        if (shape[0] > 1 && shape[1] > 1 && (strides[0] == 1 || strides[1] == 1)) return found;
+    }
+    return dense_input(lower, weights);
+}
+
+view layer_weights(lowering *lower, const node *layer, weight_layout *layout) {
+    const packing *ready = layer->prepared;
+    if (!ready) {
+        const packing described = describe_packing(lower->target, layer, packable_view(lower, layer));
+        *layout = described.layout;
+        packing *job = BUILD_NEW(lower->build, packing, 1);
+        if (!job) return constant_view(lower, NULL, sizeof(float), 0);
+        *job = described;
+        if (!job->weights->data) return add_packing_step(lower, job);
+        job->packed = build_array(lower->build, 1, size_sum(packed_bytes(layout), CACHE_LINE));
+        job->packed += job->packed ? -(uintptr_t)job->packed % CACHE_LINE / sizeof(float) : 0;
+        for (int64_t i = 0; job->packed && i < layout->groups * layout->panels; i++)
+            pack_part(job, job->weights->data, job->packed, i, (range){0, layout->depth});
+        ready = job;
+    }
+    *layout = ready->layout;
+    return constant_view(lower, ready->packed, sizeof(float), layout->groups * group_floats(layout));
+}
+
+/* The shape rules have not run yet, so this checks what packing relies on. */
+static bool can_prepare(const node *layer) {
+    const value *weights = layer->inputs[LAYER_WEIGHTS];
+    if (!weights->data || weights->type != LANNER_FLOAT32 || !weights->count) return false;
+    if (layer->op == &matmul_operator) return weights->rank > 0;
+    const int64_t groups = ((const convolution_settings *)layer->settings)->groups;
+    return weights->rank >= 3 && groups > 0 && weights->shape[0] % groups == 0;
+}
+
+lanner_status queue_weights(const cpu_target *target, arena *store, packing_list *list, node *layer,
+                            lanner_error *error) {
+    if (!is_layer(layer) || !can_prepare(layer)) return LANNER_OK;
+    const value *weights = layer->inputs[LAYER_WEIGHTS];
+    const packing described = describe_packing(target, layer, laid_out(sizeof(float), weights->rank, weights->shape, plain_order(), 0));
+
+    /* Layers that share their weights, as a graph's branches do, share the packed form too. */
+    char key[160];
+    const int length = snprintf(key, sizeof key, "%p %p %p %lld %lld %lld", (const void *)weights, (const void *)described.scale,
+                                (const void *)layer->op, (long long)described.layout.groups,
+                                (long long)described.layout.columns, (long long)described.source.strides[described.source.rank - 1]);
+    if ((layer->prepared = find_name(&list->by_source, key))) return LANNER_OK;
+
+    packing *job = arena_copy(store, &described, sizeof described);
+    packing **jobs = arena_grow(&list->memory, list->jobs, list->count, sizeof(packing *));
+    const char *name = arena_text(&list->memory, key, (size_t)length);
+    if (job) job->packed = arena_pages(store, packed_bytes(&job->layout));
+    if (!job || !job->packed || !jobs || !name || !set_name(&list->by_source, &list->memory, name, job))
+        return out_of_memory(error);
+    list->jobs = jobs;
+    layer->prepared = jobs[list->count++] = job;
+    return LANNER_OK;
+}
+
+/* A rectangle of one job whose source is one run of bytes. */
+typedef struct {
+    const packing *job;
+    range panels, rows;
+} piece;
+
+typedef struct {
+    piece *pieces;
+    size_t count, threads;
+} piece_list;
+
+static void pack_piece(void *context, size_t index, int worker) {
+    (void)worker;
+    const piece_list *list = context;
+    /* Threads work far apart, as two that touched one new huge page would both clear it. */
+    const size_t number = index % list->threads * (size_t)divide_up((int64_t)list->count, (int64_t)list->threads) + index / list->threads;
+    if (number >= list->count) return;
+    const piece *part = &list->pieces[number];
+    const packing *job = part->job;
+    const char *first = pack_part(job, job->weights->data, job->packed, part->panels.begin, part->rows);
+    size_t bytes = 0;
+    for (int64_t i = part->panels.begin; i < part->panels.end; i++) {
+        if (i > part->panels.begin) pack_part(job, job->weights->data, job->packed, i, part->rows);
+        bytes += (size_t)(range_length(panel_columns(&job->layout, i % job->layout.panels)) * range_length(part->rows)) * sizeof(float);
+    }
+    if (job->weights->constant == CONSTANT_MAPPED && bytes >= SMALLEST_RELEASED_BYTES) release_mapped(first, bytes);
+}
+
+static bool add_pieces(arena *memory, piece_list *list, const packing *job) {
+    const weight_layout *layout = &job->layout;
+    const int64_t total = layout->groups * layout->panels, row_bytes = layout->columns * (int64_t)sizeof(float);
+    const bool by_rows = job->source.strides[job->source.rank - 2] != 1;
+    const int64_t panel_step = by_rows ? layout->panels : divide_up(PIECE_BYTES * layout->panels, row_bytes * layout->depth);
+    const int64_t row_step = by_rows ? divide_up(PIECE_BYTES, row_bytes) : layout->depth;
+    for (int64_t panel = 0; panel < total; panel += panel_step) {
+        for (int64_t row = 0; row < layout->depth; row += row_step) {
+            list->pieces = arena_grow(memory, list->pieces, list->count, sizeof(piece));
+            if (!list->pieces) return false;
+            list->pieces[list->count++] = (piece){job, {panel, MIN(panel + panel_step, total)}, {row, MIN(row + row_step, layout->depth)}};
+        }
+    }
+    return true;
+}
+
+lanner_status pack_queued(const cpu_target *target, packing_list *list, lanner_error *error) {
+    piece_list work = {.threads = 1};
+    size_t bytes = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        if (!add_pieces(&list->memory, &work, list->jobs[i])) return out_of_memory(error);
+        bytes += packed_bytes(&list->jobs[i]->layout);
+    }
+    work.threads = MIN((size_t)target->threads, bytes / PIECE_BYTES + 1);
+    team_for((int)work.threads, (size_t)round_up((int64_t)work.count, (int64_t)work.threads), pack_piece, &work);
+    return LANNER_OK;
+}

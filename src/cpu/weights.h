@@ -1,0 +1,55 @@
+/* Packed weights: one form for every input shape, shared by all of a model's plans. */
+#ifndef LANNER_CPU_WEIGHTS_H
+#define LANNER_CPU_WEIGHTS_H
+
+#include "base/names.h"
+#include "cpu/lower.h"
+
+/* For each group, a matrix of `depth` by `columns`, stored as panels of a few vectors' width, one
+ * after another. A convolution's depth runs over channels and then taps, as in the file. A depthwise
+ * layer is one group whose columns are the channels. A deconvolution's columns run over taps and
+ * then output channels. */
+typedef struct {
+    int64_t groups, depth, columns;
+    int64_t lanes, vectors, panels; /* the last two in each group */
+} weight_layout;
+
+weight_layout lay_out_weights(const cpu_target *target, int64_t groups, int64_t depth, int64_t columns);
+
+/* The columns of a panel within its group. */
+static inline range panel_columns(const weight_layout *layout, int64_t panel) {
+    const int64_t end = layout->vectors * (panel + 1) / layout->panels * layout->lanes;
+    return (range){layout->vectors * panel / layout->panels * layout->lanes, MIN(end, layout->columns)};
+}
+static inline int64_t panel_width(const weight_layout *layout, range columns) {
+    return (range_length(columns) + layout->lanes - 1) & -layout->lanes;
+}
+static inline int64_t group_floats(const weight_layout *layout) {
+    return layout->vectors * layout->lanes * layout->depth;
+}
+/* Where the panel that starts at `column` lies, in floats. */
+static inline int64_t panel_offset(const weight_layout *layout, int64_t group, int64_t column) {
+    return group * group_floats(layout) + column * layout->depth;
+}
+
+bool is_depthwise(const node *layer);
+
+/* A layer's packed weights, as a vector: those from loading, or else packed now if they are constant,
+ * or by a step if not. */
+view layer_weights(lowering *lower, const node *layer, weight_layout *layout);
+
+/* Layers whose weights are to be packed at load. Zero is an empty list. */
+typedef struct {
+    arena memory;
+    struct packing **jobs;
+    size_t count;
+    name_table by_source;
+} packing_list;
+
+/* Sets layer->prepared, in `store`, if its weights are float32 constants. */
+lanner_status queue_weights(const cpu_target *target, arena *store, packing_list *list, node *layer,
+                            lanner_error *error);
+/* Packs on all threads, releasing mapped pages as it goes. */
+lanner_status pack_queued(const cpu_target *target, packing_list *list, lanner_error *error);
+
+#endif
