@@ -78,7 +78,8 @@ static view input_in_layout(lowering *lower, const value *tensor, axis_order ord
     if (has_layout(&source, order, dense)) return source;
     value_facts *facts = is_constant(tensor) ? NULL : &lower->values[tensor->index];
     if (facts && facts->copy && has_layout(facts->copy, order, dense)) return *facts->copy;
-    const view copy = temporary(lower, source.element_size, source.rank, source.shape, order, !dense);
+    const view copy =
+        temporary(lower, source.element_size, source.rank, source.shape, order, !dense);
     copy_view(lower, &copy, &source);
     if (facts) facts->copy = arena_copy(lower->build->memory, &copy, sizeof copy);
     return copy;

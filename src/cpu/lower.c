@@ -11,24 +11,24 @@ static const struct {
     const operator_record *op;
     lowering_function *lower;
 } tuned[] = {
-    {&convolution_operator, lower_convolution},
-    {&deconvolution_operator, lower_deconvolution},
-    {&matmul_operator, lower_matmul},
-    {&pool_operator, lower_pool},
-    {&unary_operator, lower_formula},
-    {&binary_operator, lower_formula},
-    {&formula_operator, lower_formula},
-    {&reshape_operator, lower_reshape},
-    {&transpose_operator, lower_transpose},
-    {&slice_operator, lower_slice},
-    {&expand_operator, lower_expand},
-    {&concat_operator, lower_concat},
-    {&pad_operator, lower_pad},
-    {&gather_operator, lower_gather},
-    {&resample_operator, lower_resample},
-    {&reduce_operator, lower_reduce},
-    {&softmax_operator, lower_softmax},
-    {&local_response_operator, lower_local_response},
+    {&convolution_operator, convolution_steps},
+    {&deconvolution_operator, deconvolution_steps},
+    {&matmul_operator, matmul_steps},
+    {&pool_operator, pool_steps},
+    {&unary_operator, formula_steps},
+    {&binary_operator, formula_steps},
+    {&formula_operator, formula_steps},
+    {&reshape_operator, reshape_steps},
+    {&transpose_operator, transpose_steps},
+    {&slice_operator, slice_steps},
+    {&expand_operator, expand_steps},
+    {&concat_operator, concat_steps},
+    {&pad_operator, pad_steps},
+    {&gather_operator, gather_steps},
+    {&resample_operator, resample_steps},
+    {&reduce_operator, reduce_steps},
+    {&softmax_operator, softmax_steps},
+    {&local_response_operator, local_response_steps},
 };
 
 step *add_step(lowering *lower, const char *kernel, step_function *run, const void *settings,
@@ -55,23 +55,31 @@ step *add_step(lowering *lower, const char *kernel, step_function *run, const vo
     return added;
 }
 
+typedef struct {
+    const node *node;
+    int threads;
+} reference_step;
+
 static lanner_status run_reference_step(const task *work) {
-    const node *self = work->settings;
+    const reference_step *settings = work->settings;
+    const node *self = settings->node;
     const operands call = {self, (const void *const *)work->data, work->data + self->input_count,
-                           work->scratch};
+                           work->scratch, settings->threads};
     return run_reference(&call, work->error);
 }
 
 static void lower_to_reference(lowering *lower, const node *self) {
     const size_t count = self->input_count + self->output_count;
     view *views = BUILD_NEW(lower->build, view, count);
-    if (!views) return;
+    reference_step *settings = BUILD_NEW(lower->build, reference_step, 1);
+    if (!settings) return;
+    *settings = (reference_step){self, lower->target->threads};
     for (size_t i = 0; i < count; i++) {
         if (i >= self->input_count)
             views[i] = dense_output(lower, self->outputs[i - self->input_count]);
         else if (self->inputs[i]) views[i] = dense_input(lower, self->inputs[i]);
     }
-    step *added = add_step(lower, "reference", run_reference_step, self, 1, count);
+    step *added = add_step(lower, "reference", run_reference_step, settings, 1, count);
     if (!added) return;
     for (size_t i = 0; i < count; i++) {
         if (!views[i].buffer) continue;
@@ -93,8 +101,8 @@ static void lower_node(lowering *lower, const node *self) {
     lower_to_reference(lower, self);
 }
 
-/* The node's arithmetic is credited to the costliest of its steps. */
-static void credit_multiply_adds(lowering *lower, const node *self, size_t first_step) {
+/* The node's arithmetic and its result are credited to the costliest of its steps. */
+static void credit_node(lowering *lower, const node *self, size_t first_step) {
     step *costliest = NULL;
     double most = -1;
     for (size_t i = first_step; i < lower->step_count; i++) {
@@ -103,7 +111,9 @@ static void credit_multiply_adds(lowering *lower, const node *self, size_t first
         if (cost > most) costliest = next;
         most = MAX(most, cost);
     }
-    if (costliest) costliest->report.multiply_adds = node_multiply_adds(self);
+    if (!costliest) return;
+    costliest->report.multiply_adds = node_multiply_adds(self);
+    costliest->report.output = self->outputs[0]->name;
 }
 
 void lower_graph(lowering *lower) {
@@ -113,7 +123,7 @@ void lower_graph(lowering *lower) {
         const size_t first_step = lower->step_count;
         const node *self = lower->node = network->nodes[i];
         lower_node(lower, self);
-        credit_multiply_adds(lower, self, first_step);
+        credit_node(lower, self, first_step);
         for (size_t j = 0; j < self->output_count && build_ok(lower->build); j++)
             deliver_output(lower, self->outputs[j]);
     }

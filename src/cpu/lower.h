@@ -59,8 +59,8 @@ view constant_view(lowering *lower, const void *data, size_t element_size, int64
 
 /* ---- Steps ---- */
 
-/* Appends a step of one column with room for its operands. Steps run in the order they are added, so
- * get the views first. The caller sets its costs. */
+/* Appends a step of one column with room for its operands. Steps run in the order they are added,
+ * so get the views first. The caller sets its costs. */
 step *add_step(lowering *lower, const char *kernel, step_function *run, const void *settings,
                int64_t rows, size_t operand_count);
 

@@ -44,7 +44,8 @@ operand read_rows(lowering *lower, const view *source, int row_rank, const row_m
     const bool is_single = rank == 1 && (repeats || last == 1);
     if (rank - repeats > 1 || (!is_single && merged.strides[0] <= 0)) return read_all(source);
     operand result = spanning(&merged, rank);
-    result.pitch = is_single ? source->buffer->pitch : (size_t)merged.strides[0] * source->element_size;
+    result.pitch =
+        is_single ? source->buffer->pitch : (size_t)merged.strides[0] * source->element_size;
     result.map = repeats ? map_to_image(lower, last) : map;
     return result;
 }

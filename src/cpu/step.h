@@ -44,7 +44,8 @@ typedef struct {
     int64_t scale, divisor, low, high;
 } row_map;
 
-/* Row r covers `width` bytes from offset + r * pitch. With no pitch, every row may touch them all. */
+/* Row r covers `width` bytes from offset + r * pitch. With no pitch, every row may touch them all.
+ */
 typedef struct {
     buffer *buffer; /* NULL for an absent operand */
     size_t offset, pitch, width;

@@ -93,7 +93,7 @@ bool reshape_view(const view *source, int rank, const int64_t *shape, view *resu
     return true;
 }
 
-view reshaped(view source, int rank, const int64_t *shape) {
+view with_shape(view source, int rank, const int64_t *shape) {
     reshape_view(&source, rank, shape, &source);
     return source;
 }
@@ -119,7 +119,8 @@ bool is_dense(const view *source) {
 static bool continues(const view *views, size_t count, int outer, int inner) {
     if (views->shape[outer] == 1) return true;
     for (size_t i = 0; i < count; i++)
-        if (views[i].strides[outer] != views[i].strides[inner] * views[i].shape[inner]) return false;
+        if (views[i].strides[outer] != views[i].strides[inner] * views[i].shape[inner])
+            return false;
     return true;
 }
 

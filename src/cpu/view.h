@@ -1,4 +1,5 @@
-/* Strided views. Every value has one, so that transposing, slicing and most reshaping move no data. */
+/* Strided views. Every value has one, so that transposing, slicing and most reshaping move no data.
+ */
 #ifndef LANNER_CPU_VIEW_H
 #define LANNER_CPU_VIEW_H
 
@@ -33,8 +34,9 @@ view broadcast(const view *source, int rank, const int64_t *shape);
 /* False if strides cannot express the new shape. */
 bool reshape_view(const view *source, int rank, const int64_t *shape, view *result);
 /* For when they can: the view is dense, or only axes of size 1 come and go. */
-view reshaped(view source, int rank, const int64_t *shape);
-/* Views the last axis of `order` as contiguous columns, and all the others as evenly spaced rows. */
+view with_shape(view source, int rank, const int64_t *shape);
+/* Views the last axis of `order` as contiguous columns, and all the others as evenly spaced rows.
+ */
 bool as_matrix(const view *source, axis_order order, view *matrix);
 bool is_dense(const view *source);
 
@@ -56,7 +58,8 @@ static inline int64_t row_start(const view *source, int rank, int64_t row) {
 
 /* How many rows from `row` on, below `end`, differ only along the last of the first `rank` axes. */
 static inline int64_t row_run(const view *source, int rank, int64_t row, int64_t end) {
-    return rank == 1 ? end - row : MIN(end - row, source->shape[rank - 1] - row % source->shape[rank - 1]);
+    return rank == 1 ? end - row
+                     : MIN(end - row, source->shape[rank - 1] - row % source->shape[rank - 1]);
 }
 
 #endif

@@ -23,7 +23,8 @@ typedef struct packing {
     float *packed;
 } packing;
 
-weight_layout lay_out_weights(const cpu_target *target, int64_t groups, int64_t depth, int64_t columns) {
+weight_layout lay_out_weights(const cpu_target *target, int64_t groups, int64_t depth,
+                              int64_t columns) {
     const int64_t vectors = divide_up(columns, target->lanes);
     int64_t panels = divide_up(vectors * target->lanes, target->panel_columns);
     /* An even number of panels lets two threads take equal shares. */
@@ -47,7 +48,8 @@ static view matmul_source(const node *layer, view weights) {
     if (weights.rank == 1) reshape_view(&weights, SHAPE(weights.shape[0], 1), &weights);
     else if (((const matmul_settings *)layer->settings)->transposed_weights)
         weights = with_last_axes_swapped(&weights);
-    return weights.rank > 2 ? weights : broadcast(&weights, SHAPE(1, weights.shape[0], weights.shape[1]));
+    return weights.rank > 2 ? weights
+                            : broadcast(&weights, SHAPE(1, weights.shape[0], weights.shape[1]));
 }
 
 /* `weights` must be dense, but for a product's. */
@@ -60,14 +62,18 @@ static packing describe_packing(const cpu_target *target, const node *layer, vie
     if (layer->op == &matmul_operator) {
         job.source = matmul_source(layer, weights);
     } else {
-        const int64_t groups = depthwise ? 1 : ((const convolution_settings *)layer->settings)->groups;
+        const int64_t groups =
+            depthwise ? 1 : ((const convolution_settings *)layer->settings)->groups;
         const int64_t length = shape_product(weights.shape, 1, weights.rank);
-        if (layer->op == &deconvolution_operator && !depthwise) job.taps = shape_product(weights.shape, 2, weights.rank);
+        if (layer->op == &deconvolution_operator && !depthwise)
+            job.taps = shape_product(weights.shape, 2, weights.rank);
         reshape_view(&weights, SHAPE(groups, weights.shape[0] / groups, length), &job.source);
-        if (layer->op == &convolution_operator || depthwise) job.source = with_last_axes_swapped(&job.source);
+        if (layer->op == &convolution_operator || depthwise)
+            job.source = with_last_axes_swapped(&job.source);
     }
     const int64_t *shape = job.source.shape, depth_axis = job.source.rank - 2;
-    job.layout = lay_out_weights(target, shape_product(shape, 0, (int)depth_axis), shape[depth_axis], shape[depth_axis + 1]);
+    job.layout = lay_out_weights(target, shape_product(shape, 0, (int)depth_axis),
+                                 shape[depth_axis], shape[depth_axis + 1]);
     if (depthwise) job.layout.panels = job.layout.vectors;
     return job;
 }
@@ -76,31 +82,46 @@ static size_t packed_bytes(const weight_layout *layout) {
     return size_product((size_t)group_floats(layout) * sizeof(float), (size_t)layout->groups);
 }
 
-static void pack_taps_apart(const packing *job, const panel_packing *part, const float *scale, range columns) {
-    const int64_t channels = job->layout.columns / job->taps, width = panel_width(&job->layout, columns);
+static void pack_taps_apart(const packing *job, const panel_packing *part, const float *scale,
+                            range columns) {
+    const int64_t channels = job->layout.columns / job->taps,
+                  width = panel_width(&job->layout, columns);
     memset(part->panel, 0, (size_t)(part->depth * width) * sizeof(float));
     for (int64_t column = columns.begin; column < columns.end; column++) {
-        const int64_t channel = column % channels, from = channel * job->taps + column / channels - columns.begin;
+        const int64_t channel = column % channels,
+                      from = channel * job->taps + column / channels - columns.begin;
         for (int64_t k = 0; k < part->depth; k++) {
             float weight;
-            memcpy(&weight, (const char *)part->source + (k * part->depth_stride + from) * (int64_t)sizeof weight, sizeof weight);
-            part->panel[k * width + column - columns.begin] = scale ? weight * scale[channel] : weight;
+            memcpy(&weight,
+                   (const char *)part->source +
+                       (k * part->depth_stride + from) * (int64_t)sizeof weight,
+                   sizeof weight);
+            part->panel[k * width + column - columns.begin] =
+                scale ? weight * scale[channel] : weight;
         }
     }
 }
 
-/* Packs some rows of the panel with this number among all groups'. Returns the source's first byte. */
-static const char *pack_part(const packing *job, const void *source, float *packed, int64_t number, range rows) {
+/* Packs some rows of the panel with this number among all groups'. Returns the source's first byte.
+ */
+static const char *pack_part(const packing *job, const void *source, float *packed, int64_t number,
+                             range rows) {
     const weight_layout *layout = &job->layout;
-    const int64_t group = number / layout->panels, *strides = job->source.strides + job->source.rank - 2;
+    const int64_t group = number / layout->panels,
+                  *strides = job->source.strides + job->source.rank - 2;
     const range columns = panel_columns(layout, number % layout->panels);
-    const int64_t first = row_start(&job->source, job->source.rank - 2, group) + rows.begin * strides[0] + columns.begin * strides[1];
+    const int64_t first = row_start(&job->source, job->source.rank - 2, group) +
+                          rows.begin * strides[0] + columns.begin * strides[1];
     /* The matrices of a batched product share one scale. */
     const float *scale = job->scale ? job->scale->data : NULL;
     if (scale) scale += group * (layout->columns / job->taps) % (int64_t)job->scale->count;
-    panel_packing part = {packed + panel_offset(layout, group, columns.begin) + rows.begin * panel_width(layout, columns),
+    panel_packing part = {packed + panel_offset(layout, group, columns.begin) +
+                              rows.begin * panel_width(layout, columns),
                           (const char *)source + first * (int64_t)sizeof(float),
-                          range_length(rows), range_length(columns), strides[0], strides[1]};
+                          range_length(rows),
+                          range_length(columns),
+                          strides[0],
+                          strides[1]};
     if (job->taps > 1) {
         pack_taps_apart(job, &part, scale, columns);
     } else {
@@ -114,13 +135,15 @@ static lanner_status run_packing(const task *work) {
     const packing *job = work->settings;
     for (int64_t group = work->rows.begin; group < work->rows.end; group++)
         for (int64_t panel = work->columns.begin; panel < work->columns.end; panel++)
-            pack_part(job, work->data[0], work->data[1], group * job->layout.panels + panel, (range){0, job->layout.depth});
+            pack_part(job, work->data[0], work->data[1], group * job->layout.panels + panel,
+                      (range){0, job->layout.depth});
     return LANNER_OK;
 }
 
 static view add_packing_step(lowering *lower, const packing *job) {
     const weight_layout *layout = &job->layout;
-    const view packed = temporary(lower, sizeof(float), SHAPE(layout->groups, group_floats(layout)), plain_order(), false);
+    const view packed = temporary(lower, sizeof(float), SHAPE(layout->groups, group_floats(layout)),
+                                  plain_order(), false);
     step *added = add_step(lower, "pack", run_packing, job, layout->groups, 2);
     if (!added) return packed;
     added->operands[0] = read_all(&job->source);
@@ -135,7 +158,8 @@ static view packable_view(lowering *lower, const node *layer) {
     const value *weights = layer->inputs[LAYER_WEIGHTS];
     const view found = view_of(lower, weights);
     if (layer->op == &matmul_operator && found.rank >= 2) {
-        const int64_t *shape = found.shape + found.rank - 2, *strides = found.strides + found.rank - 2;
+        const int64_t *shape = found.shape + found.rank - 2,
+                      *strides = found.strides + found.rank - 2;
         if (shape[0] > 1 && shape[1] > 1 && (strides[0] == 1 || strides[1] == 1)) return found;
     }
     return dense_input(lower, weights);
@@ -144,7 +168,8 @@ static view packable_view(lowering *lower, const node *layer) {
 view layer_weights(lowering *lower, const node *layer, weight_layout *layout) {
     const packing *ready = layer->prepared;
     if (!ready) {
-        const packing described = describe_packing(lower->target, layer, packable_view(lower, layer));
+        const packing described =
+            describe_packing(lower->target, layer, packable_view(lower, layer));
         *layout = described.layout;
         packing *job = BUILD_NEW(lower->build, packing, 1);
         if (!job) return constant_view(lower, NULL, sizeof(float), 0);
@@ -157,7 +182,8 @@ view layer_weights(lowering *lower, const node *layer, weight_layout *layout) {
         ready = job;
     }
     *layout = ready->layout;
-    return constant_view(lower, ready->packed, sizeof(float), layout->groups * group_floats(layout));
+    return constant_view(lower, ready->packed, sizeof(float),
+                         layout->groups * group_floats(layout));
 }
 
 /* The shape rules have not run yet, so this checks what packing relies on. */
@@ -173,20 +199,24 @@ lanner_status queue_weights(const cpu_target *target, arena *store, packing_list
                             lanner_error *error) {
     if (!is_layer(layer) || !can_prepare(layer)) return LANNER_OK;
     const value *weights = layer->inputs[LAYER_WEIGHTS];
-    const packing described = describe_packing(target, layer, laid_out(sizeof(float), weights->rank, weights->shape, plain_order(), 0));
+    const packing described = describe_packing(
+        target, layer, laid_out(sizeof(float), weights->rank, weights->shape, plain_order(), 0));
 
     /* Layers that share their weights, as a graph's branches do, share the packed form too. */
     char key[160];
-    const int length = snprintf(key, sizeof key, "%p %p %p %lld %lld %lld", (const void *)weights, (const void *)described.scale,
-                                (const void *)layer->op, (long long)described.layout.groups,
-                                (long long)described.layout.columns, (long long)described.source.strides[described.source.rank - 1]);
+    const int length =
+        snprintf(key, sizeof key, "%p %p %p %lld %lld %lld", (const void *)weights,
+                 (const void *)described.scale, (const void *)layer->op,
+                 (long long)described.layout.groups, (long long)described.layout.columns,
+                 (long long)described.source.strides[described.source.rank - 1]);
     if ((layer->prepared = find_name(&list->by_source, key))) return LANNER_OK;
 
     packing *job = arena_copy(store, &described, sizeof described);
     packing **jobs = arena_grow(&list->memory, list->jobs, list->count, sizeof(packing *));
     const char *name = arena_text(&list->memory, key, (size_t)length);
     if (job) job->packed = arena_pages(store, packed_bytes(&job->layout));
-    if (!job || !job->packed || !jobs || !name || !set_name(&list->by_source, &list->memory, name, job))
+    if (!job || !job->packed || !jobs || !name ||
+        !set_name(&list->by_source, &list->memory, name, job))
         return out_of_memory(error);
     list->jobs = jobs;
     layer->prepared = jobs[list->count++] = job;
@@ -208,30 +238,41 @@ static void pack_piece(void *context, size_t index, int worker) {
     (void)worker;
     const piece_list *list = context;
     /* Threads work far apart, as two that touched one new huge page would both clear it. */
-    const size_t number = index % list->threads * (size_t)divide_up((int64_t)list->count, (int64_t)list->threads) + index / list->threads;
+    const size_t number =
+        index % list->threads * (size_t)divide_up((int64_t)list->count, (int64_t)list->threads) +
+        index / list->threads;
     if (number >= list->count) return;
     const piece *part = &list->pieces[number];
     const packing *job = part->job;
-    const char *first = pack_part(job, job->weights->data, job->packed, part->panels.begin, part->rows);
+    const char *first =
+        pack_part(job, job->weights->data, job->packed, part->panels.begin, part->rows);
     size_t bytes = 0;
     for (int64_t i = part->panels.begin; i < part->panels.end; i++) {
         if (i > part->panels.begin) pack_part(job, job->weights->data, job->packed, i, part->rows);
-        bytes += (size_t)(range_length(panel_columns(&job->layout, i % job->layout.panels)) * range_length(part->rows)) * sizeof(float);
+        bytes += (size_t)(range_length(panel_columns(&job->layout, i % job->layout.panels)) *
+                          range_length(part->rows)) *
+                 sizeof(float);
     }
-    if (job->weights->constant == CONSTANT_MAPPED && bytes >= SMALLEST_RELEASED_BYTES) release_mapped(first, bytes);
+    if (job->weights->constant == CONSTANT_MAPPED && bytes >= SMALLEST_RELEASED_BYTES)
+        release_mapped(first, bytes);
 }
 
 static bool add_pieces(arena *memory, piece_list *list, const packing *job) {
     const weight_layout *layout = &job->layout;
-    const int64_t total = layout->groups * layout->panels, row_bytes = layout->columns * (int64_t)sizeof(float);
+    const int64_t total = layout->groups * layout->panels,
+                  row_bytes = layout->columns * (int64_t)sizeof(float);
     const bool by_rows = job->source.strides[job->source.rank - 2] != 1;
-    const int64_t panel_step = by_rows ? layout->panels : divide_up(PIECE_BYTES * layout->panels, row_bytes * layout->depth);
+    const int64_t panel_step =
+        by_rows ? layout->panels
+                : divide_up(PIECE_BYTES * layout->panels, row_bytes * layout->depth);
     const int64_t row_step = by_rows ? divide_up(PIECE_BYTES, row_bytes) : layout->depth;
     for (int64_t panel = 0; panel < total; panel += panel_step) {
         for (int64_t row = 0; row < layout->depth; row += row_step) {
             list->pieces = arena_grow(memory, list->pieces, list->count, sizeof(piece));
             if (!list->pieces) return false;
-            list->pieces[list->count++] = (piece){job, {panel, MIN(panel + panel_step, total)}, {row, MIN(row + row_step, layout->depth)}};
+            list->pieces[list->count++] = (piece){job,
+                                                  {panel, MIN(panel + panel_step, total)},
+                                                  {row, MIN(row + row_step, layout->depth)}};
         }
     }
     return true;
@@ -245,6 +286,7 @@ lanner_status pack_queued(const cpu_target *target, packing_list *list, lanner_e
         bytes += packed_bytes(&list->jobs[i]->layout);
     }
     work.threads = MIN((size_t)target->threads, bytes / PIECE_BYTES + 1);
-    team_for((int)work.threads, (size_t)round_up((int64_t)work.count, (int64_t)work.threads), pack_piece, &work);
+    team_for((int)work.threads, (size_t)round_up((int64_t)work.count, (int64_t)work.threads),
+             pack_piece, &work);
     return LANNER_OK;
 }

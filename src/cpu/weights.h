@@ -6,20 +6,22 @@
 #include "cpu/lower.h"
 
 /* For each group, a matrix of `depth` by `columns`, stored as panels of a few vectors' width, one
- * after another. A convolution's depth runs over channels and then taps, as in the file. A depthwise
- * layer is one group whose columns are the channels. A deconvolution's columns run over taps and
- * then output channels. */
+ * after another. A convolution's depth runs over channels and then taps, as in the file. A
+ * depthwise layer is one group whose columns are the channels. A deconvolution's columns run over
+ * taps and then output channels. */
 typedef struct {
     int64_t groups, depth, columns;
     int64_t lanes, vectors, panels; /* the last two in each group */
 } weight_layout;
 
-weight_layout lay_out_weights(const cpu_target *target, int64_t groups, int64_t depth, int64_t columns);
+weight_layout lay_out_weights(const cpu_target *target, int64_t groups, int64_t depth,
+                              int64_t columns);
 
 /* The columns of a panel within its group. */
 static inline range panel_columns(const weight_layout *layout, int64_t panel) {
     const int64_t end = layout->vectors * (panel + 1) / layout->panels * layout->lanes;
-    return (range){layout->vectors * panel / layout->panels * layout->lanes, MIN(end, layout->columns)};
+    return (range){layout->vectors * panel / layout->panels * layout->lanes,
+                   MIN(end, layout->columns)};
 }
 static inline int64_t panel_width(const weight_layout *layout, range columns) {
     return (range_length(columns) + layout->lanes - 1) & -layout->lanes;
@@ -34,8 +36,8 @@ static inline int64_t panel_offset(const weight_layout *layout, int64_t group, i
 
 bool is_depthwise(const node *layer);
 
-/* A layer's packed weights, as a vector: those from loading, or else packed now if they are constant,
- * or by a step if not. */
+/* A layer's packed weights, as a vector: those from loading, or else packed now if they are
+ * constant, or by a step if not. */
 view layer_weights(lowering *lower, const node *layer, weight_layout *layout);
 
 /* Layers whose weights are to be packed at load. Zero is an empty list. */

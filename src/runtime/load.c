@@ -1,6 +1,7 @@
 /* Makes a model from an imported graph: chooses its back end and hands over the weights. */
 #include "runtime/load.h"
 
+#include "cpu/cpu.h"
 #include "ops/layer.h"
 #include "passes/passes.h"
 #include "runtime/plan.h"
@@ -47,8 +48,11 @@ static lanner_status choose_backend(lanner_model *model, const lanner_options *o
     TRY(parse_device(options->device, &gpu, error));
     if (gpu >= 0 && model->reference)
         return fail(error, LANNER_INVALID_ARGUMENT, "the reference kernels run only on the CPU");
+    if (model->reference) return create_reference_backend(&model->backend, error);
+    backend_settings host_settings = *settings;
+    if (gpu >= 0) host_settings.precision = PRECISION_FP32;
     backend *host;
-    TRY(create_reference_backend(&host, error));
+    TRY(create_cpu_backend(&host_settings, &host, error));
     if (gpu >= 0) return create_vulkan_backend(gpu, settings, host, &model->backend, error);
     model->backend = host;
     return LANNER_OK;

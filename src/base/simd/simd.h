@@ -74,8 +74,8 @@ INLINE vf32 vf32_scale(vf32 v, vf32 n) {
 }
 #endif
 
-/* Interleaves `count` vectors, a power of two: lane j of vector i goes to place j * count + i of the
- * sequence. With VF32_LANES vectors, that is a transpose. */
+/* Interleaves `count` vectors, a power of two: lane j of vector i goes to place j * count + i of
+ * the sequence. With VF32_LANES vectors, that is a transpose. */
 INLINE void vf32_interleave(vf32 *vectors, int count) {
     UNROLL
     for (int round = 1; round < count; round *= 2) {

@@ -1,4 +1,5 @@
-/* Copies a box by runs, by interleaving a few rows, by transposing blocks, or element by element. */
+/* Copies a box by runs, by interleaving a few rows, by transposing blocks, or element by element.
+ */
 #include "cpu/kernels/copy.h"
 
 #include "base/simd/simd.h"
@@ -16,12 +17,15 @@ typedef struct {
 } plane;
 
 INLINE void copy_runs(plane p, bool fills) {
-    for (int64_t row = 0; row < p.rows; row++, p.target += p.target_pitch, p.source += p.source_pitch) {
+    for (int64_t row = 0; row < p.rows;
+         row++, p.target += p.target_pitch, p.source += p.source_pitch) {
         int32_t bits = 0;
         if (fills) memcpy(&bits, p.source, sizeof bits);
         for (int64_t i = 0; i < p.columns; i += VF32_LANES) {
             const size_t lanes = lanes_at(i, p.columns);
-            vf32_store_partial(p.target + i, fills ? (vf32)vi32_splat(bits) : vf32_load_partial(p.source + i, lanes), lanes);
+            vf32_store_partial(
+                p.target + i,
+                fills ? (vf32)vi32_splat(bits) : vf32_load_partial(p.source + i, lanes), lanes);
         }
     }
 }
@@ -32,8 +36,9 @@ INLINE void interleave_three(vf32 *vectors) {
     UNROLL
     for (int i = 0; i < 3; i++) {
         const vi32 place = vi32_lane_numbers() + i * VF32_LANES, lane = place / 3, from = place % 3;
-        vectors[i] = vf32_select(from == 0, vf32_permute(a, lane),
-                                 vf32_select(from == 1, vf32_permute(b, lane), vf32_permute(c, lane)));
+        vectors[i] =
+            vf32_select(from == 0, vf32_permute(a, lane),
+                        vf32_select(from == 1, vf32_permute(b, lane), vf32_permute(c, lane)));
     }
 }
 
@@ -43,14 +48,16 @@ INLINE void interleave_rows(plane p, int ways) {
         const size_t lanes = lanes_at(row, p.rows);
         vf32 vectors[VF32_LANES];
         UNROLL
-        for (int i = 0; i < ways; i++) vectors[i] = vf32_load_partial(p.source + i * p.source_pitch + row, lanes);
+        for (int i = 0; i < ways; i++)
+            vectors[i] = vf32_load_partial(p.source + i * p.source_pitch + row, lanes);
         if (ways == 3) interleave_three(vectors);
         else vf32_interleave(vectors, ways);
         UNROLL
         for (int i = 0; i < ways; i++) {
             const int64_t at = row * ways + i * VF32_LANES;
             if (lanes == VF32_LANES) vf32_store(p.target + at, vectors[i]);
-            else if (at < p.rows * ways) vf32_store_partial(p.target + at, vectors[i], lanes_at(at, p.rows * ways));
+            else if (at < p.rows * ways)
+                vf32_store_partial(p.target + at, vectors[i], lanes_at(at, p.rows * ways));
         }
     }
 }
@@ -63,7 +70,8 @@ static void transpose_block(const plane *p, int64_t row, int64_t column) {
     vf32 block[VF32_LANES];
     UNROLL
     for (size_t i = 0; i < VF32_LANES; i++)
-        block[i] = i < columns ? vf32_load_partial(source + (int64_t)i * source_pitch, rows) : (vf32){0};
+        block[i] =
+            i < columns ? vf32_load_partial(source + (int64_t)i * source_pitch, rows) : (vf32){0};
     vf32_interleave(block, VF32_LANES);
     UNROLL
     for (size_t i = 0; i < VF32_LANES; i++)
@@ -76,13 +84,18 @@ static void transpose_plane(const plane *p) {
     for (int64_t top = 0; top < p->rows; top += SIDE)
         for (int64_t left = 0; left < p->columns; left += SIDE)
             for (int64_t row = top; row < MIN(top + SIDE, p->rows); row += VF32_LANES)
-                for (int64_t column = left; column < MIN(left + SIDE, p->columns); column += VF32_LANES)
+                for (int64_t column = left; column < MIN(left + SIDE, p->columns);
+                     column += VF32_LANES)
                     transpose_block(p, row, column);
 }
 
 static void copy_words(const copy_box *box) {
     const int64_t inner = box->source_strides[2];
-    plane p = {box->target, box->source, box->shape[1], box->shape[2], box->target_strides[1],
+    plane p = {box->target,
+               box->source,
+               box->shape[1],
+               box->shape[2],
+               box->target_strides[1],
                inner == 0 || inner == 1 ? box->source_strides[1] : inner};
     const int64_t ways = p.target_pitch == p.columns ? p.columns : 0;
     for (int64_t i = 0; i < box->shape[0]; i++) {
@@ -99,13 +112,15 @@ static void copy_words(const copy_box *box) {
 
 /* `size` bytes at a time: an element, or a whole run. */
 INLINE void copy_pieces(const copy_box *box, int64_t count, size_t size) {
-    const int64_t unit = (int64_t)box->element_size, *to = box->target_strides, *from = box->source_strides;
+    const int64_t unit = (int64_t)box->element_size, *to = box->target_strides,
+                  *from = box->source_strides;
     const int64_t target_step = to[2] * unit, source_step = from[2] * unit;
     for (int64_t i = 0; i < box->shape[0]; i++) {
         for (int64_t j = 0; j < box->shape[1]; j++) {
             char *target = (char *)box->target + (i * to[0] + j * to[1]) * unit;
             const char *source = (const char *)box->source + (i * from[0] + j * from[1]) * unit;
-            for (int64_t k = 0; k < count; k++) memcpy(target + k * target_step, source + k * source_step, size);
+            for (int64_t k = 0; k < count; k++)
+                memcpy(target + k * target_step, source + k * source_step, size);
         }
     }
 }

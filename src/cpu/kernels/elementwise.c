@@ -21,7 +21,8 @@ INLINE vf32 unary_vector(unary_function function, vf32 x, vf32 alpha, vf32 beta)
     }
     case UNARY_GELU: return vf32_gelu(x);
     case UNARY_GELU_TANH: /* (1 + tanh u) / 2 = sigmoid(2 u) */
-        return x / (1 + vf32_exp(x * vf32_fma(x * x, vf32_splat(-0.0713548163f), vf32_splat(-1.59576912f))));
+        return x / (1 + vf32_exp(x * vf32_fma(x * x, vf32_splat(-0.0713548163f),
+                                              vf32_splat(-1.59576912f))));
     case UNARY_ELU: return vf32_select(x < 0, alpha * vf32_expm1(vf32_min(zero, x)), x);
     case UNARY_SOFTPLUS: {
         /* The second term makes up for what 1 + e rounded away. */
@@ -90,7 +91,8 @@ INLINE void binary_rows(const elementwise_block *given, binary_function function
             vf32_store(output + i, binary_vector(function, vf32_load(a + i), vf32_load(b + i)));
         if (i == block.columns) continue;
         const size_t lanes = (size_t)(block.columns - i);
-        const vf32 tail = binary_vector(function, vf32_load_partial(a + i, lanes), vf32_load_partial(b + i, lanes));
+        const vf32 tail = binary_vector(function, vf32_load_partial(a + i, lanes),
+                                        vf32_load_partial(b + i, lanes));
         vf32_store_partial(output + i, tail, lanes);
     }
 }

@@ -31,7 +31,8 @@ INLINE vf32 polynomial(vf32 x, const float *coefficients, int count) {
 /* Splits x as n ln 2 + r, and gives exp(r) - 1 as r times the result. */
 INLINE vf32 reduce_exponent(vf32 x, vf32 *n, vf32 *r) {
     /* A minimax fit of (exp(r) - 1) / r within ln 2 / 2 of zero. */
-    static const float fit[] = {0.0013948592f, 0.00836915593f, 0.0416662405f, 0.166665052f, 0.5f, 1};
+    static const float fit[] = {0.0013948592f, 0.00836915593f, 0.0416662405f,
+                                0.166665052f,  0.5f,           1};
     *n = vf32_round(x * 1.44269504f);
     /* ln 2 in two parts, the first so short that its product with n is exact. */
     *r = vf32_fma(*n, vf32_splat(2.12194440e-4f), vf32_fma(*n, vf32_splat(-0.693359375f), x));
@@ -57,7 +58,8 @@ INLINE vf32 vf32_log(vf32 x) {
     static const float series[] = {2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3, 2};
     const vi32 bits = (vi32)vf32_abs(x), e = (bits - 0x3f3504f3) >> 23;
     const vf32 m = (vf32)(bits - e * (1 << 23)), s = (m - 1) / (m + 1);
-    const vf32 result = vf32_fma(vf32_from_vi32(e), vf32_splat(0.693147181f), s * polynomial(s * s, series, 5));
+    const vf32 result =
+        vf32_fma(vf32_from_vi32(e), vf32_splat(0.693147181f), s * polynomial(s * s, series, 5));
     const vf32 special = vf32_select(x == 0, vf32_splat(-INFINITY), vf32_sqrt(x));
     return vf32_select((x > 0) & (x < INFINITY), result, special);
 }

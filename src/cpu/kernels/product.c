@@ -1,4 +1,5 @@
-/* Register tiles of every size up to TILE_ROWS by TILE_VECTORS, and the packing of their weights. */
+/* Register tiles of every size up to TILE_ROWS by TILE_VECTORS, and the packing of their weights.
+ */
 #include "cpu/kernels/product.h"
 
 #include "base/sizes.h"
@@ -61,10 +62,10 @@ INLINE void store_tile(const panel_product *product, tile_sums sums, int64_t fir
     }
 }
 
-/* Runs `count` tiles from row `first` on. Each step of each tile asks for the next `stride` bytes of
- * what is upcoming. */
-INLINE void run_tiles(const panel_product *product, int64_t first, int64_t count, uintptr_t upcoming,
-                      int64_t stride, int rows, int vectors) {
+/* Runs `count` tiles from row `first` on. Each step of each tile asks for the next `stride` bytes
+ * of what is upcoming. */
+INLINE void run_tiles(const panel_product *product, int64_t first, int64_t count,
+                      uintptr_t upcoming, int64_t stride, int rows, int vectors) {
     const size_t tail = (size_t)(product->columns - (vectors - 1) * VF32_LANES);
     for (; count > 0; count--, first += rows) {
         const float *inputs[TILE_ROWS];
@@ -75,7 +76,8 @@ INLINE void run_tiles(const panel_product *product, int64_t first, int64_t count
                                                               : (first + i) * product->input_pitch);
         UNROLL
         for (int j = 0; j < vectors; j++) {
-            const vf32 bias = product->bias ? load_column(product->bias, j, vectors, tail) : (vf32){0};
+            const vf32 bias =
+                product->bias ? load_column(product->bias, j, vectors, tail) : (vf32){0};
             UNROLL
             for (int i = 0; i < rows; i++) sums[i][j] = bias;
         }
@@ -122,7 +124,8 @@ static tile_function *const tiles[8][3] = {NAMES(1), NAMES(2), NAMES(3), NAMES(4
 void KERNEL(multiply_panel)(const panel_product *product) {
     if (product->rows == 0) return;
     /* Tiles of nearly one height: a short last tile would leave the multipliers waiting. */
-    const int64_t count = divide_up(product->rows, TILE_ROWS), vector = (product->columns - 1) / VF32_LANES;
+    const int64_t count = divide_up(product->rows, TILE_ROWS),
+                  vector = (product->columns - 1) / VF32_LANES;
     const int64_t height = product->rows / count, taller = product->rows - height * count;
     uintptr_t upcoming = (uintptr_t)product->weights;
     int64_t stride = 0;
@@ -155,15 +158,18 @@ void KERNEL(pack_panel)(const panel_packing *packing) {
         const size_t depth = lanes_at(k, packing->depth);
         for (int64_t j = 0; j < packing->columns; j += VF32_LANES) {
             const size_t columns = lanes_at(j, packing->columns);
-            const vf32 scale = packing->scale ? vf32_load_partial(packing->scale + j, columns) : vf32_splat(1);
+            const vf32 scale =
+                packing->scale ? vf32_load_partial(packing->scale + j, columns) : vf32_splat(1);
             const char *source = (const char *)packing->source +
                                  (k * packing->depth_stride + j * packing->column_stride) * size;
             float *panel = packing->panel + k * width + j;
             if (transposes)
-                pack_transposed(panel, width, source, packing->column_stride * size, depth, columns, scale);
+                pack_transposed(panel, width, source, packing->column_stride * size, depth, columns,
+                                scale);
             for (int64_t i = 0; !transposes && i < (int64_t)depth; i++)
                 vf32_store(panel + i * width,
-                           vf32_load_partial(source + i * packing->depth_stride * size, columns) * scale);
+                           vf32_load_partial(source + i * packing->depth_stride * size, columns) *
+                               scale);
         }
     }
 }

@@ -17,8 +17,8 @@ typedef struct {
     float low, high;
 } clipping;
 
-/* output = clip(input x weights + bias + addend), for one panel of weights. Offsets and pitches count
- * floats. The input is read where it lies, one float at a time. */
+/* output = clip(input x weights + bias + addend), for one panel of weights. Offsets and pitches
+ * count floats. The input is read where it lies, one float at a time. */
 typedef struct {
     int64_t rows, depth;
     int64_t columns; /* at most a panel's */

@@ -18,12 +18,13 @@ INLINE vf32 combine(reduce_function function, vf32 a, vf32 b) {
 
 /* Lanes beyond `lanes` hold `filler`. */
 INLINE vf32 load_or(const float *source, size_t lanes, vf32 filler) {
-    return vf32_select(vi32_lane_numbers() < (int32_t)lanes, vf32_load_partial(source, lanes), filler);
+    return vf32_select(vi32_lane_numbers() < (int32_t)lanes, vf32_load_partial(source, lanes),
+                       filler);
 }
 
 /* Combines `count` vectors that lie `step` floats apart. */
-INLINE vf32 combine_vectors(reduce_function function, const float *input, int64_t step, int64_t count,
-                            size_t lanes) {
+INLINE vf32 combine_vectors(reduce_function function, const float *input, int64_t step,
+                            int64_t count, size_t lanes) {
     vf32 total = identity_of(function);
     for (int64_t begin = 0; begin < count; begin += PIECE) {
         const int64_t end = MIN(begin + PIECE, count);
@@ -34,29 +35,37 @@ INLINE vf32 combine_vectors(reduce_function function, const float *input, int64_
         for (; i + CHAINS <= end; i += CHAINS) {
             UNROLL
             for (int j = 0; j < CHAINS; j++)
-                chains[j] = combine(function, chains[j], vf32_load_partial(input + (i + j) * step, lanes));
+                chains[j] =
+                    combine(function, chains[j], vf32_load_partial(input + (i + j) * step, lanes));
         }
-        for (; i < end; i++) chains[0] = combine(function, chains[0], vf32_load_partial(input + i * step, lanes));
-        total = combine(function, total, combine(function, combine(function, chains[0], chains[1]),
-                                                 combine(function, chains[2], chains[3])));
+        for (; i < end; i++)
+            chains[0] = combine(function, chains[0], vf32_load_partial(input + i * step, lanes));
+        total = combine(function, total,
+                        combine(function, combine(function, chains[0], chains[1]),
+                                combine(function, chains[2], chains[3])));
     }
     return total;
 }
 
 INLINE float combine_row(reduce_function function, const float *row, int64_t count) {
     const int64_t whole = count / VF32_LANES;
-    vf32 total = load_or(row + whole * VF32_LANES, (size_t)(count % VF32_LANES), identity_of(function));
-    if (whole) total = combine(function, total, combine_vectors(function, row, VF32_LANES, whole, VF32_LANES));
+    vf32 total =
+        load_or(row + whole * VF32_LANES, (size_t)(count % VF32_LANES), identity_of(function));
+    if (whole)
+        total =
+            combine(function, total, combine_vectors(function, row, VF32_LANES, whole, VF32_LANES));
     UNROLL
     for (int distance = VF32_LANES / 2; distance; distance /= 2)
         total = combine(function, total, vf32_swap(total, distance));
     return total[0];
 }
 
-INLINE void reduce_block(const row_block *block, reduce_function function, float factor, bool down) {
+INLINE void reduce_block(const row_block *block, reduce_function function, float factor,
+                         bool down) {
     for (int64_t i = 0; down && i < block->columns; i += VF32_LANES) {
         const size_t lanes = lanes_at(i, block->columns);
-        const vf32 total = combine_vectors(function, block->input + i, block->input_pitch, block->rows, lanes);
+        const vf32 total =
+            combine_vectors(function, block->input + i, block->input_pitch, block->rows, lanes);
         vf32_store_partial(block->output + i, total * factor, lanes);
     }
     for (int64_t row = 0; !down && row < block->rows; row++)
@@ -64,7 +73,8 @@ INLINE void reduce_block(const row_block *block, reduce_function function, float
             combine_row(function, block->input + row * block->input_pitch, block->columns) * factor;
 }
 
-INLINE void reduce_either(const row_block *block, reduce_function function, float factor, bool down) {
+INLINE void reduce_either(const row_block *block, reduce_function function, float factor,
+                          bool down) {
     if (function == REDUCE_SUM) reduce_block(block, REDUCE_SUM, factor, down);
     else if (function == REDUCE_MAX) reduce_block(block, REDUCE_MAX, 1, down);
     else reduce_block(block, REDUCE_MIN, 1, down);
@@ -93,10 +103,12 @@ void KERNEL(softmax_rows)(const row_block *given, bool logarithm) {
             vf32_store_partial(output + i, logarithm ? shifted : power, lanes);
         }
         const float sum = vf32_sum_of_lanes(sums);
-        const vf32 factor = vf32_splat(logarithm ? 1 : 1 / sum), shift = vf32_splat(logarithm ? -logf(sum) : 0);
+        const vf32 factor = vf32_splat(logarithm ? 1 : 1 / sum),
+                   shift = vf32_splat(logarithm ? -logf(sum) : 0);
         for (int64_t i = 0; i < block.columns; i += VF32_LANES) {
             const size_t lanes = lanes_at(i, block.columns);
-            vf32_store_partial(output + i, vf32_fma(vf32_load_partial(output + i, lanes), factor, shift), lanes);
+            vf32_store_partial(
+                output + i, vf32_fma(vf32_load_partial(output + i, lanes), factor, shift), lanes);
         }
     }
 }
@@ -117,16 +129,19 @@ void KERNEL(local_response_rows)(const row_block *given, const local_response_se
     memset(scratch, 0, 2 * (size_t)length * sizeof *scratch);
     square_row(scratch + before, block.input, block.columns);
     for (int64_t row = 0; row < block.rows; row++) {
-        const float *input = block.input + row * block.input_pitch, *squares = scratch + row % 2 * length;
+        const float *input = block.input + row * block.input_pitch,
+                    *squares = scratch + row % 2 * length;
         /* One row ahead, since shifted loads of floats just stored would stall. */
         if (row + 1 < block.rows)
-            square_row(scratch + (row + 1) % 2 * length + before, input + block.input_pitch, block.columns);
+            square_row(scratch + (row + 1) % 2 * length + before, input + block.input_pitch,
+                       block.columns);
         for (int64_t i = 0; i < block.columns; i += VF32_LANES) {
             const size_t lanes = lanes_at(i, block.columns);
             vf32 sum = {0};
             for (int64_t j = 0; j < size; j++) sum += vf32_load_partial(squares + i + j, lanes);
             const vf32 base = vf32_fma(sum, alpha, bias), root = vf32_sqrt(base);
-            const vf32 divisor = beta == 0.75f ? root * vf32_sqrt(root) : vf32_exp(beta * vf32_log(base));
+            const vf32 divisor =
+                beta == 0.75f ? root * vf32_sqrt(root) : vf32_exp(beta * vf32_log(base));
             vf32_store_partial(block.output + row * block.output_pitch + i,
                                vf32_load_partial(input + i, lanes) / divisor, lanes);
         }
@@ -143,8 +158,9 @@ void KERNEL(blend_rows)(const row_block *given, const blend_table *given_table) 
             vf32 sum = vf32_load_partial(input + table.indices[first] * table.tap_pitch + i, lanes);
             if (table.weights) sum *= table.weights[first];
             for (int64_t t = first + 1; t < first + table.taps; t++)
-                sum = vf32_fma(vf32_load_partial(input + table.indices[t] * table.tap_pitch + i, lanes),
-                               vf32_splat(table.weights[t]), sum);
+                sum = vf32_fma(
+                    vf32_load_partial(input + table.indices[t] * table.tap_pitch + i, lanes),
+                    vf32_splat(table.weights[t]), sum);
             vf32_store_partial(block.output + row * block.output_pitch + i, sum, lanes);
         }
     }

@@ -12,8 +12,8 @@ typedef struct {
     int64_t rows, columns;
 } row_block;
 
-/* For REDUCE_SUM, REDUCE_MAX and REDUCE_MIN; a sum is multiplied by `factor`. The first gives one row
- * of `columns`, and the second one float for each row, `output_pitch` apart. */
+/* For REDUCE_SUM, REDUCE_MAX and REDUCE_MIN; a sum is multiplied by `factor`. The first gives one
+ * row of `columns`, and the second one float for each row, `output_pitch` apart. */
 typedef void reduce_kernel(const row_block *block, reduce_function function, float factor);
 DECLARE_VARIANTS(reduce_kernel, reduce_down);
 DECLARE_VARIANTS(reduce_kernel, reduce_across);

@@ -9,8 +9,8 @@
 INLINE vf32 low_bound(clipping clip) { return vf32_splat(clip.applies ? clip.low : -INFINITY); }
 INLINE vf32 high_bound(clipping clip) { return vf32_splat(clip.applies ? clip.high : INFINITY); }
 
-/* Walks along each line with the weights in registers. Each input is loaded once and added into every
- * output that is under way; columns of padding are simply skipped. */
+/* Walks along each line with the weights in registers. Each input is loaded once and added into
+ * every output that is under way; columns of padding are simply skipped. */
 INLINE void slide_lines(const sliding_window *given, int rows, int width, int stride) {
     const sliding_window area = *given;
     const int pending = (width + stride - 1) / stride;
@@ -36,10 +36,12 @@ INLINE void slide_lines(const sliding_window *given, int rows, int width, int st
                     if ((uint64_t)column >= (uint64_t)area.input_width) continue;
                     UNROLL
                     for (int row = 0; row < rows; row++) {
-                        const vf32 pixel = vf32_load_partial(line + column * area.input_pixel + row * area.kernel_line, lanes);
+                        const vf32 pixel = vf32_load_partial(
+                            line + column * area.input_pixel + row * area.kernel_line, lanes);
                         UNROLL
                         for (int i = 0; i * stride + phase < width; i++)
-                            sums[i] = vf32_fma(pixel, weights[row * width + i * stride + phase], sums[i]);
+                            sums[i] =
+                                vf32_fma(pixel, weights[row * width + i * stride + phase], sums[i]);
                     }
                 }
                 if (x >= 0) {
@@ -85,7 +87,11 @@ INLINE void combine_pixels(const tap_run *run, int64_t first, int pixels, tap_ru
                 const vf32 x = vf32_load_partial(input + i * input_step, lanes);
                 if (rule == TAPS_MAX) results[i] = vf32_max_or_nan(results[i], x);
                 else if (rule == TAPS_SUM) results[i] += x;
-                else results[i] = vf32_fma(x, vf32_load(run->weights + channel * run->taps + run->numbers[tap] * VF32_LANES), results[i]);
+                else
+                    results[i] = vf32_fma(x,
+                                          vf32_load(run->weights + channel * run->taps +
+                                                    run->numbers[tap] * VF32_LANES),
+                                          results[i]);
             }
         }
         const vf32 bias = run->bias ? vf32_load_partial(run->bias + channel, lanes) : (vf32){0};
@@ -93,7 +99,8 @@ INLINE void combine_pixels(const tap_run *run, int64_t first, int pixels, tap_ru
         float *output = run->output + first * output_step + channel;
         UNROLL
         for (int i = 0; i < pixels; i++) {
-            if (rule != TAPS_MAX) results[i] = vf32_clip(vf32_fma(results[i], factor, bias), low, high);
+            if (rule != TAPS_MAX)
+                results[i] = vf32_clip(vf32_fma(results[i], factor, bias), low, high);
             vf32_store_partial(output + i * output_step, results[i], lanes);
         }
     }
@@ -102,7 +109,8 @@ INLINE void combine_pixels(const tap_run *run, int64_t first, int pixels, tap_ru
 INLINE void combine_run(const tap_run *given, tap_rule rule) {
     const tap_run run = *given;
     int64_t x = 0;
-    for (; x + PIXELS_AT_ONCE <= run.pixels; x += PIXELS_AT_ONCE) combine_pixels(&run, x, PIXELS_AT_ONCE, rule);
+    for (; x + PIXELS_AT_ONCE <= run.pixels; x += PIXELS_AT_ONCE)
+        combine_pixels(&run, x, PIXELS_AT_ONCE, rule);
     for (; x < run.pixels; x++) combine_pixels(&run, x, 1, rule);
 }
 

@@ -1,5 +1,6 @@
-/* Windows that keep channels apart, on channels-last images: depthwise convolution and pooling. Steps
- * and pitches count floats. Weights are packed in panels of one vector: [channels][taps][lanes]. */
+/* Windows that keep channels apart, on channels-last images: depthwise convolution and pooling.
+ * Steps and pitches count floats. Weights are packed in panels of one vector:
+ * [channels][taps][lanes]. */
 #ifndef LANNER_CPU_KERNELS_WINDOW_H
 #define LANNER_CPU_KERNELS_WINDOW_H
 
@@ -11,7 +12,7 @@ typedef struct {
     int64_t kernel_rows; /* those that fall inside the image: 1 to kernel_width */
     int64_t kernel_width, stride;
 
-    const float *input; /* the start of the line under the first of those rows */
+    const float *input;              /* the start of the line under the first of those rows */
     int64_t input_pixel, input_line; /* the second is from one output line's input to the next's */
     int64_t kernel_line;             /* from one kernel row's line to the next's */
     int64_t input_width;

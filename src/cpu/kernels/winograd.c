@@ -1,9 +1,9 @@
 /* Winograd transforms, derived from their points rather than written out.
  *
- * The points are one to three pairs +p and -p, infinity, and zero if the side is even; positions come
- * in that order. With Q the product of (x^2 - p^2) over the pairs, and M = Q or x Q, a point's input
- * row is the coefficients of M / (x - point), its weight row its powers over M'(point), and its output
- * column its powers. The compiler folds all of that into constants. */
+ * The points are one to three pairs +p and -p, infinity, and zero if the side is even; positions
+ * come in that order. With Q the product of (x^2 - p^2) over the pairs, and M = Q or x Q, a point's
+ * input row is the coefficients of M / (x - point), its weight row its powers over M'(point), and
+ * its output column its powers. The compiler folds all of that into constants. */
 #include "cpu/kernels/winograd.h"
 
 #include "cpu/kernels/math.h"
@@ -49,7 +49,8 @@ INLINE void transform_input_line(const vf32 *cells, vf32 *result, int side) {
         for (int other = 0; other < pairs; other++) {
             UNROLL
             for (int i = 0; i + 2 < side; i++)
-                if (other != pair) d[i] = add_times(d[i + 2], -power_of(point(side, other), 2), d[i]);
+                if (other != pair)
+                    d[i] = add_times(d[i + 2], -power_of(point(side, other), 2), d[i]);
         }
         const float p = point(side, pair);
         result[2 * pair] = add_times(d[zero + 1], p, d[zero]);
@@ -88,21 +89,25 @@ INLINE void transform_output_line(const vf32 *products, vf32 *result, int side, 
         for (int pair = 0; pair < pairs; pair++) {
             /* M'(-p) is M'(p) when zero is a point, and its negative when not. */
             const float p = point(side, pair);
-            const float factor = power_of(p, i) / (2 * power_of(p, 1 + zero) * factors_at(side, pair, p));
+            const float factor =
+                power_of(p, i) / (2 * power_of(p, 1 + zero) * factors_at(side, pair, p));
             const vf32 plus = products[2 * pair], minus = products[2 * pair + 1];
             const vf32 both = (i + zero) % 2 ? plus + minus : plus - minus;
             sum = pair == 0 && i + 1 < outputs ? both * factor : add_times(sum, factor, both);
         }
-        result[i] = i == 0 && zero ? add_times(sum, 1 / factors_at(side, -1, 0), products[2 * pairs + 1]) : sum;
+        result[i] = i == 0 && zero
+                        ? add_times(sum, 1 / factors_at(side, -1, 0), products[2 * pairs + 1])
+                        : sum;
     }
 }
 
-INLINE void transform_input_tile(const winograd_block *block, const winograd_tile *tile, int64_t channel,
-                                 float *transformed, int side, bool is_whole) {
+INLINE void transform_input_tile(const winograd_block *block, const winograd_tile *tile,
+                                 int64_t channel, float *transformed, int side, bool is_whole) {
     const size_t lanes = lanes_at(channel, block->channels);
     const int64_t pixel = block->pixel_pitch, line = pixel * block->line_pixels;
     const int64_t position = block->position_pitch;
-    vf32 halfway[MAX_WINOGRAD_SIDE][MAX_WINOGRAD_SIDE], cells[MAX_WINOGRAD_SIDE], result[MAX_WINOGRAD_SIDE];
+    vf32 halfway[MAX_WINOGRAD_SIDE][MAX_WINOGRAD_SIDE], cells[MAX_WINOGRAD_SIDE],
+        result[MAX_WINOGRAD_SIDE];
     for (int y = 0; y < side; y++) {
         const int64_t start = tile->input + channel + y * line;
         const bool is_inside = y >= tile->top && y < tile->bottom;
@@ -118,7 +123,8 @@ INLINE void transform_input_tile(const winograd_block *block, const winograd_til
     for (int x = 0; x < side; x++) {
         transform_input_line(halfway[x], result, side);
         UNROLL
-        for (int y = 0; y < side; y++) vf32_store(transformed + (y * side + x) * position, result[y]);
+        for (int y = 0; y < side; y++)
+            vf32_store(transformed + (y * side + x) * position, result[y]);
     }
 }
 
@@ -126,7 +132,8 @@ INLINE void transform_input_block(const winograd_block *given, int side) {
     const winograd_block block = *given;
     for (int64_t i = 0; i < block.tile_count; i++) {
         const winograd_tile tile = block.tiles[i];
-        const bool is_whole = tile.top == 0 && tile.left == 0 && tile.bottom == side && tile.right == side;
+        const bool is_whole =
+            tile.top == 0 && tile.left == 0 && tile.bottom == side && tile.right == side;
         for (int64_t channel = 0; channel < block.channels; channel += VF32_LANES) {
             float *transformed = block.transformed + i * block.tile_pitch + channel;
             if (is_whole) transform_input_tile(&block, &tile, channel, transformed, side, true);
@@ -142,13 +149,16 @@ void KERNEL(transform_inputs)(const winograd_block *block) {
     else transform_input_block(block, 8);
 }
 
-INLINE void transform_output_tile(const winograd_block *block, const winograd_tile *tile, int64_t channel,
-                                  const float *transformed, int side, int outputs) {
+INLINE void transform_output_tile(const winograd_block *block, const winograd_tile *tile,
+                                  int64_t channel, const float *transformed, int side,
+                                  int outputs) {
     const size_t lanes = lanes_at(channel, block->channels);
-    vf32 halfway[MAX_WINOGRAD_SIDE][MAX_WINOGRAD_SIDE], products[MAX_WINOGRAD_SIDE], result[MAX_WINOGRAD_SIDE];
+    vf32 halfway[MAX_WINOGRAD_SIDE][MAX_WINOGRAD_SIDE], products[MAX_WINOGRAD_SIDE],
+        result[MAX_WINOGRAD_SIDE];
     for (int x = 0; x < side; x++) {
         UNROLL
-        for (int y = 0; y < side; y++) products[y] = vf32_load(transformed + (y * side + x) * block->position_pitch);
+        for (int y = 0; y < side; y++)
+            products[y] = vf32_load(transformed + (y * side + x) * block->position_pitch);
         transform_output_line(products, result, side, outputs);
         UNROLL
         for (int y = 0; y < outputs; y++) halfway[y][x] = result[y];
@@ -162,8 +172,11 @@ INLINE void transform_output_tile(const winograd_block *block, const winograd_ti
             if (x >= tile->width) break;
             const int64_t pixel = tile->pixel + y * block->line_pixels + x;
             vf32 sum = result[x] + bias;
-            if (block->addend) sum += vf32_load_partial(block->addend + pixel * block->addend_pitch + channel, lanes);
-            vf32_store_partial(block->output + pixel * block->pixel_pitch + channel, vf32_clip(sum, low, high), lanes);
+            if (block->addend)
+                sum +=
+                    vf32_load_partial(block->addend + pixel * block->addend_pitch + channel, lanes);
+            vf32_store_partial(block->output + pixel * block->pixel_pitch + channel,
+                               vf32_clip(sum, low, high), lanes);
         }
     }
 }
@@ -174,8 +187,9 @@ INLINE void transform_output_block(const winograd_block *given, int side, int ke
     for (int64_t i = 0; i < block.tile_count; i++) {
         const winograd_tile tile = block.tiles[i];
         for (int64_t channel = 0; channel < block.channels; channel += VF32_LANES)
-            transform_output_tile(&block, &tile, channel, block.transformed + i * block.tile_pitch + channel,
-                                  side, side - kernel + 1);
+            transform_output_tile(&block, &tile, channel,
+                                  block.transformed + i * block.tile_pitch + channel, side,
+                                  side - kernel + 1);
     }
 }
 
@@ -188,8 +202,10 @@ void KERNEL(transform_outputs)(const winograd_block *block) {
     else transform_output_block(block, 8, 3);
 }
 
-/* With `is_edge`, the row of positions is that of zero or infinity, which is one row of the kernel. */
-INLINE void transform_weight_row(const winograd_weights *given, int side, int kernel, bool is_edge) {
+/* With `is_edge`, the row of positions is that of zero or infinity, which is one row of the kernel.
+ */
+INLINE void transform_weight_row(const winograd_weights *given, int side, int kernel,
+                                 bool is_edge) {
     const winograd_weights job = *given;
     const int pairs = pair_count(side);
     const float p = is_edge ? 0 : point(side, job.row / 2);
@@ -204,7 +220,8 @@ INLINE void transform_weight_row(const winograd_weights *given, int side, int ke
                 taps[i] = vf32_load(weights + (last * kernel + i) * job.width);
                 UNROLL
                 for (int y = kernel - 2; y >= 0 && !is_edge; y--)
-                    taps[i] = vf32_fma(taps[i], x, vf32_load(weights + (y * kernel + i) * job.width));
+                    taps[i] =
+                        vf32_fma(taps[i], x, vf32_load(weights + (y * kernel + i) * job.width));
             }
             transform_weight_line(taps, result, side, kernel);
             UNROLL

@@ -1,5 +1,5 @@
-/* The three transforms of Winograd convolution, vectorised over channels. A tile of `side` by `side`
- * inputs gives side - kernel + 1 outputs each way. Pitches count floats. */
+/* The three transforms of Winograd convolution, vectorised over channels. A tile of `side` by
+ * `side` inputs gives side - kernel + 1 outputs each way. Pitches count floats. */
 #ifndef LANNER_CPU_KERNELS_WINOGRAD_H
 #define LANNER_CPU_KERNELS_WINOGRAD_H
 

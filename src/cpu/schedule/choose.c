@@ -8,7 +8,12 @@ static double knob(const char *name, double usual) {
     const char *text = getenv(name);
     return text ? atof(text) : usual;
 }
-#define KNOB(name, usual) ({ static double v_ = -1; if (v_ < 0) v_ = knob(name, usual); v_; })
+#define KNOB(name, usual)                                                                          \
+    ({                                                                                             \
+        static double v_ = -1;                                                                     \
+        if (v_ < 0) v_ = knob(name, usual);                                                        \
+        v_;                                                                                        \
+    })
 
 #define SYNC_CYCLES KNOB("K_SYNC", 600)
 #define TASK_CYCLES KNOB("K_TASK", 150)
@@ -44,10 +49,12 @@ static footprint measure(const machine *cpu, const phase *group, const range *ro
     for (size_t i = 0; i < group->count; i++) {
         const step *self = group->steps[i];
         double here = 0;
-        for (const operand *use = self->operands; use < self->operands + self->operand_count; use++) {
+        for (const operand *use = self->operands; use < self->operands + self->operand_count;
+             use++) {
             double bytes = touched_bytes(use, rows[i]);
             if (bytes == 0) continue;
-            if (use->writes) bytes /= !use->pitch ? group->row_parts * group->column_parts : group->column_parts;
+            if (use->writes)
+                bytes /= !use->pitch ? group->row_parts * group->column_parts : group->column_parts;
             else if (!use->pitch && use->buffer->home == IN_INPUT) bytes /= group->row_parts;
             here += bytes;
             if (stays_in_lane(group, use->buffer)) {
@@ -69,7 +76,8 @@ static footprint measure(const machine *cpu, const phase *group, const range *ro
 static double step_cost(const phase *group, const step *self, range rows, double weight_passes) {
     const double count = (double)round_up(range_length(rows), self->quantum);
     const double columns = (double)divide_up(self->columns, group->column_parts);
-    const double weights = (double)self->weight_bytes * columns / (double)self->columns * weight_passes;
+    const double weights =
+        (double)self->weight_bytes * columns / (double)self->columns * weight_passes;
     const double arithmetic = (self->cell_cost * columns + self->row_cost) * count +
                               (self->column_cost * columns + TASK_CYCLES) * (double)group->bands;
     return MAX(arithmetic, weights / STREAM_RATE) + weights / EXPOSED_STREAM_RATE;
@@ -91,7 +99,8 @@ static double phase_cost(const machine *cpu, phase *group) {
     if (whole.widest > room * 1.5) {
         spilled = whole.shared;
         if (whole.own > 0) {
-            group->bands = MIN((int64_t)ceil((whole.own + whole.shared) / room), range_length(units));
+            group->bands =
+                MIN((int64_t)ceil((whole.own + whole.shared) / room), range_length(units));
             range band_rows[MAX_CHAIN];
             trace_rows(group, share_of(units, group->bands / 2, group->bands), rows, band_rows);
             if (measure(cpu, group, band_rows).own > cpu->cache_bytes) spilled += 2 * whole.own;
@@ -99,7 +108,8 @@ static double phase_cost(const machine *cpu, phase *group) {
     }
     const double passes = whole.weights > cpu->cache_bytes - room ? (double)group->bands : 1;
     double cost = spilled / SPILL_RATE + whole.remote / REMOTE_RATE;
-    for (size_t i = 0; i < group->count; i++) cost += step_cost(group, group->steps[i], rows[i], passes);
+    for (size_t i = 0; i < group->count; i++)
+        cost += step_cost(group, group->steps[i], rows[i], passes);
     return cost + (parts * group->column_parts > 1 ? SYNC_CYCLES : 0);
 }
 
@@ -128,7 +138,8 @@ static double divide_phase(const machine *cpu, phase *group) {
 static bool holds_in_every_lane(const phase *group) {
     range rows[MAX_CHAIN];
     for (int part = 0; part < group->row_parts; part++)
-        if (!trace_rows(group, share_of((range){0, group->units}, part, group->row_parts), NULL, rows))
+        if (!trace_rows(group, share_of((range){0, group->units}, part, group->row_parts), NULL,
+                        rows))
             return false;
     return true;
 }

@@ -1,4 +1,5 @@
-/* Gives each buffer its offset in the workspace. Memory is used again after a buffer's last reader. */
+/* Gives each buffer its offset in the workspace. Memory is used again after a buffer's last reader.
+ */
 #include "cpu/schedule/phase.h"
 
 #include <string.h>
@@ -32,8 +33,8 @@ static size_t take_room(region *memory, size_t bytes, size_t first_step, size_t 
     return offset;
 }
 
-/* Places the buffers of one home that the phase is first to use. With `whole_phase`, those that must
- * last from its beginning to its end; without, the others. */
+/* Places the buffers of one home that the phase is first to use. With `whole_phase`, those that
+ * must last from its beginning to its end; without, the others. */
 static void place_new(const phase *group, buffer_home home, bool whole_phase, region *memory) {
     const size_t last = group->first + group->count - 1;
     for (size_t i = 0; i < group->count; i++) {
@@ -41,9 +42,10 @@ static void place_new(const phase *group, buffer_home home, bool whole_phase, re
             buffer *data = group->steps[i]->operands[j].buffer;
             if (!data || data->home != home || data->first_step != group->first + i) continue;
             if ((home == IN_WORKSPACE || data->carries_rows) != whole_phase) continue;
-            data->offset = whole_phase
-                               ? take_room(memory, data->bytes, group->first, MAX(data->last_step, last))
-                               : take_room(memory, data->bytes, data->first_step, data->last_step);
+            data->offset =
+                whole_phase
+                    ? take_room(memory, data->bytes, group->first, MAX(data->last_step, last))
+                    : take_room(memory, data->bytes, data->first_step, data->last_step);
         }
     }
 }
@@ -60,7 +62,8 @@ void place_buffers(builder *build, const phase *phases, size_t count, schedule *
     if (!build_ok(build)) return;
     for (const phase *group = phases; group < phases + count; group++) {
         size_t scratch = 0;
-        for (size_t i = 0; i < group->count; i++) scratch = MAX(scratch, group->steps[i]->scratch_bytes);
+        for (size_t i = 0; i < group->count; i++)
+            scratch = MAX(scratch, group->steps[i]->scratch_bytes);
         take_room(&own, scratch, group->first, group->first + group->count - 1);
         place_new(group, IN_WORKSPACE, true, &shared);
         place_new(group, IN_LANE, true, &own);

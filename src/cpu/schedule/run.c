@@ -1,8 +1,8 @@
 /* Runs a schedule on the thread team.
  *
- * Each worker has a lane of its own, but any worker may run any lane's next stint. A worker that waits
- * for a lane on which nobody is working does that lane's work itself. So a run never waits for a
- * thread that is asleep, descheduled between stints or absent. */
+ * Each worker has a lane of its own, but any worker may run any lane's next stint. A worker that
+ * waits for a lane on which nobody is working does that lane's work itself. So a run never waits
+ * for a thread that is asleep, descheduled between stints or absent. */
 #include "cpu/schedule/schedule.h"
 
 #include "base/team.h"
@@ -46,24 +46,26 @@ static uintptr_t home_address(const race *run, const buffer *data, int index) {
     }
 }
 
-static void run_task(race *run, const planned_task *planned, int index, uint64_t caller_mode) {
+static void run_task(race *run, const planned_task *planned, int index) {
     const step *self = planned->step;
     void **data = run->addresses + (size_t)index * run->address_pitch;
     for (size_t i = 0; i < self->operand_count; i++) {
         const operand *use = &self->operands[i];
-        data[i] = !use->buffer ? NULL
-                               : (void *)(home_address(run, use->buffer, index) + use->buffer->offset +
-                                          use->offset + use->origin - planned->shifts[i]);
+        data[i] = !use->buffer
+                      ? NULL
+                      : (void *)(home_address(run, use->buffer, index) + use->buffer->offset +
+                                 use->offset + use->origin - planned->shifts[i]);
     }
     lanner_error error;
-    const task work = {self->settings, planned->rows, planned->columns, data, lane_memory(run, index), &error};
-    if (self->exact_denormals) restore_float_mode(caller_mode);
+    const task work = {self->settings, planned->rows,           planned->columns,
+                       data,           lane_memory(run, index), &error};
+    if (self->exact_denormals) keep_denormals();
     const lanner_status status = self->run(&work);
     if (self->exact_denormals) flush_denormals();
     if (status != LANNER_OK && !atomic_exchange(&run->failed, true)) *run->error = error;
 }
 
-static void run_stint(race *run, const stint *turn, int index, uint64_t caller_mode) {
+static void run_stint(race *run, const stint *turn, int index) {
     for (const planned_task *next = turn->tasks; next < turn->tasks + turn->task_count; next++) {
         if (atomic_load_explicit(&run->failed, memory_order_relaxed)) return;
         if (!next->step) {
@@ -72,7 +74,7 @@ static void run_stint(race *run, const stint *turn, int index, uint64_t caller_m
             continue;
         }
         const double began = run->seconds ? clock_seconds() : 0;
-        run_task(run, next, index, caller_mode);
+        run_task(run, next, index);
         if (run->seconds)
             run->seconds[(size_t)index * run->code->base.step_count + next->step_index] +=
                 clock_seconds() - began;
@@ -82,13 +84,13 @@ static void run_stint(race *run, const stint *turn, int index, uint64_t caller_m
 /* What one worker knows. Reading another lane's progress is a cache miss, so it remembers. */
 typedef struct {
     race *run;
-    uint64_t caller_mode;
     size_t finished[MAX_THREADS];
     bool unattended[MAX_THREADS]; /* this worker ran the lane's last stint */
 } worker_state;
 
 static size_t look_at(worker_state *worker, int index) {
-    const size_t state = atomic_load_explicit(&worker->run->progress[index].state, memory_order_acquire);
+    const size_t state =
+        atomic_load_explicit(&worker->run->progress[index].state, memory_order_acquire);
     if (state > 2 * worker->finished[index]) worker->unattended[index] = false;
     worker->finished[index] = state / 2;
     return state;
@@ -103,18 +105,20 @@ static int try_lane(worker_state *worker, int index) {
     if (state % 2 || state / 2 == owner->stint_count) return index;
     const stint *turn = &owner->stints[state / 2];
     for (const wait *need = turn->waits; need < turn->waits + turn->wait_count; need++)
-        if (worker->finished[need->lane] < need->stints && look_at(worker, need->lane) / 2 < need->stints)
+        if (worker->finished[need->lane] < need->stints &&
+            look_at(worker, need->lane) / 2 < need->stints)
             return need->lane;
-    if (!atomic_compare_exchange_strong(&run->progress[index].state, &state, state + 1)) return index;
-    run_stint(run, turn, index, worker->caller_mode);
+    if (!atomic_compare_exchange_strong(&run->progress[index].state, &state, state + 1))
+        return index;
+    run_stint(run, turn, index);
     atomic_store_explicit(&run->progress[index].state, state + 2, memory_order_release);
     worker->finished[index] = state / 2 + 1;
     worker->unattended[index] = true;
     return -1;
 }
 
-/* Follows the waits from a lane to one that can run, and runs it. Each wait leads to an earlier phase,
- * so the path ends. */
+/* Follows the waits from a lane to one that can run, and runs it. Each wait leads to an earlier
+ * phase, so the path ends. */
 static bool help_lane(worker_state *worker, int index) {
     for (int blocker; (blocker = try_lane(worker, index)) >= 0; index = blocker)
         if (blocker == index) return false;
@@ -137,7 +141,7 @@ static void finish_lane(worker_state *worker, int index, bool is_own) {
 static void work(void *context, int index) {
     worker_state worker;
     worker.run = context;
-    worker.caller_mode = flush_denormals();
+    const uint64_t caller_mode = flush_denormals();
     const int lanes = worker.run->code->lane_count;
     for (int i = 0; i < lanes; i++) {
         worker.finished[i] = 0;
@@ -145,7 +149,7 @@ static void work(void *context, int index) {
     }
     finish_lane(&worker, index, true);
     for (int other = 1; index == 0 && other < lanes; other++) finish_lane(&worker, other, false);
-    restore_float_mode(worker.caller_mode);
+    restore_float_mode(caller_mode);
 }
 
 /* Steps overlap and interleave, so each is given its slowest lane's time, and they are laid end to
@@ -156,7 +160,8 @@ static void report_steps(const race *run, double start) {
         lanner_step report = code->steps[i];
         report.start = start;
         for (int index = 0; index < run->code->lane_count; index++)
-            report.seconds = MAX(report.seconds, run->seconds[(size_t)index * code->step_count + i]);
+            report.seconds =
+                MAX(report.seconds, run->seconds[(size_t)index * code->step_count + i]);
         start += report.seconds;
         run->call->profile(run->call->context, &report);
     }
@@ -171,8 +176,8 @@ lanner_status run_schedule(const schedule *code, char *workspace, const program_
     race run = {code, call, workspace, progress, .error = error};
     /* A cache line's gap keeps the lanes' lists apart. */
     run.address_pitch = code->most_operands + CACHE_LINE / sizeof(void *);
-    run.addresses = ARENA_NEW(&scratch, void *, lanes * run.address_pitch);
-    if (call->profile) run.seconds = ARENA_NEW(&scratch, double, lanes *code->base.step_count);
+    run.addresses = ARENA_NEW(&scratch, void *, lanes *run.address_pitch);
+    if (call->profile) run.seconds = ARENA_NEW(&scratch, double, lanes * code->base.step_count);
     if (!run.addresses || (call->profile && !run.seconds)) {
         arena_release(&scratch);
         return out_of_memory(error);

@@ -19,7 +19,8 @@ static void find_lifetimes(schedule *code) {
         const step *self = code->steps[i];
         code->base.steps[i] = self->report;
         code->most_operands = MAX(code->most_operands, self->operand_count);
-        for (const operand *use = self->operands; use < self->operands + self->operand_count; use++) {
+        for (const operand *use = self->operands; use < self->operands + self->operand_count;
+             use++) {
             if (!use->buffer) continue;
             use->buffer->last_step = i;
             use->buffer->by_rows &= names_rows(use);
@@ -42,14 +43,18 @@ schedule *make_schedule(lowering *lower) {
     schedule *code = BUILD_NEW(build, schedule, 1);
     phase *phases = BUILD_NEW(build, phase, lower->step_count);
     if (!phases) return NULL;
-    *code = (schedule){.base = {BUILD_NEW(build, lanner_step, lower->step_count), lower->step_count},
-                       .steps = lower->steps,
-                       .lanes = BUILD_NEW(build, lane, (size_t)lanes),
-                       .lane_count = 1};
+    *code =
+        (schedule){.base = {BUILD_NEW(build, lanner_step, lower->step_count), lower->step_count},
+                   .steps = lower->steps,
+                   .lanes = BUILD_NEW(build, lane, (size_t)lanes),
+                   .lane_count = 1};
     if (!build_ok(build)) return NULL;
     find_lifetimes(code);
     const size_t count = choose_phases(lower, lanes, phases);
-    if (getenv("K_SHOW")) for (size_t i = 0; i < count; i++) fprintf(stderr, "[%zu+%zu %dx%d b%d] ", phases[i].first, phases[i].count, phases[i].row_parts, phases[i].column_parts, (int)phases[i].bands);
+    if (getenv("K_SHOW"))
+        for (size_t i = 0; i < count; i++)
+            fprintf(stderr, "[%zu+%zu %dx%d b%d] ", phases[i].first, phases[i].count,
+                    phases[i].row_parts, phases[i].column_parts, (int)phases[i].bands);
     for (int i = 0; i < lanes; i++) code->lanes[i].stints = BUILD_NEW(build, stint, count);
     for (size_t i = 0; i < count && build_ok(build); i++) add_tasks(build, &phases[i], i, code);
     if (build_ok(build)) place_buffers(build, phases, count, code);

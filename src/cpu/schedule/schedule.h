@@ -1,9 +1,9 @@
 /* A schedule: for each lane (one thread's share), a list of stints of tasks.
  *
- * Steps are grouped into phases. Within a phase the lanes never wait for each other: either the phase
- * is one step, cut by rows and columns, or it is a chain of steps that each lane runs depth first on
- * its own rows, band by band, with the intermediates in its own cache. Before its stint in a phase, a
- * lane waits only for those stints of other lanes that touch the same memory. */
+ * Steps are grouped into phases. Within a phase the lanes never wait for each other: either the
+ * phase is one step, cut by rows and columns, or it is a chain of steps that each lane runs depth
+ * first on its own rows, band by band, with the intermediates in its own cache. Before its stint in
+ * a phase, a lane waits only for those stints of other lanes that touch the same memory. */
 #ifndef LANNER_CPU_SCHEDULE_H
 #define LANNER_CPU_SCHEDULE_H
 

@@ -1,5 +1,5 @@
-/* Cuts a phase into each lane's tasks. In a chain, each step runs as far as the next band needs, and
- * the buffers between steps slide: rows that are still needed move to the front. */
+/* Cuts a phase into each lane's tasks. In a chain, each step runs as far as the next band needs,
+ * and the buffers between steps slide: rows that are still needed move to the front. */
 #include "cpu/schedule/phase.h"
 
 typedef struct {
@@ -12,7 +12,8 @@ typedef struct {
 
 static planned_task *next_task(cutter *cut) {
     stint *turn = cut->turn;
-    planned_task *tasks = arena_grow(cut->build->memory, turn->tasks, turn->task_count, sizeof *tasks);
+    planned_task *tasks =
+        arena_grow(cut->build->memory, turn->tasks, turn->task_count, sizeof *tasks);
     if (!tasks && build_ok(cut->build)) build_check(cut->build, out_of_memory(cut->build->error));
     if (!tasks) return NULL;
     turn->tasks = tasks;
@@ -45,13 +46,15 @@ static void slide(cutter *cut, buffer *data) {
     data->held = (range){first, MAX(first, data->held.end)};
 }
 
-/* Calls `visit` for each buffer that the chain keeps in the lane, at the step that first writes it. */
+/* Calls `visit` for each buffer that the chain keeps in the lane, at the step that first writes it.
+ */
 static void each_lane_buffer(cutter *cut, void (*visit)(cutter *, buffer *)) {
     for (size_t i = 0; i < cut->group->count; i++) {
         const step *self = cut->group->steps[i];
         for (size_t j = 0; j < self->operand_count; j++) {
             buffer *data = self->operands[j].buffer;
-            if (data && data->first_step == cut->group->first + i && stays_in_lane(cut->group, data))
+            if (data && data->first_step == cut->group->first + i &&
+                stays_in_lane(cut->group, data))
                 visit(cut, data);
         }
     }
@@ -104,7 +107,8 @@ void add_tasks(builder *build, const phase *group, size_t index, schedule *code)
         cut.turn->phase = index;
         cut.columns = share_of((range){0, group->steps[0]->columns}, part % group->column_parts,
                                group->column_parts);
-        cut_lane(&cut, share_of((range){0, group->units}, part / group->column_parts, group->row_parts));
+        cut_lane(&cut,
+                 share_of((range){0, group->units}, part / group->column_parts, group->row_parts));
         code->lane_count = MAX(code->lane_count, part + 1);
     }
 }

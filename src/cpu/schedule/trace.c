@@ -30,7 +30,8 @@ bool stays_in_lane(const phase *group, const buffer *data) {
 
 static bool writes_shared(const phase *group, const step *self) {
     for (size_t i = 0; i < self->operand_count; i++)
-        if (self->operands[i].writes && !stays_in_lane(group, self->operands[i].buffer)) return true;
+        if (self->operands[i].writes && !stays_in_lane(group, self->operands[i].buffer))
+            return true;
     return false;
 }
 
@@ -71,9 +72,11 @@ bool trace_rows(const phase *group, range units, const range *limits, range *row
         const step *self = group->steps[i];
         const range owned = owned_rows(group, self, units);
         range needed = owned;
-        for (const operand *use = self->operands; use < self->operands + self->operand_count; use++) {
+        for (const operand *use = self->operands; use < self->operands + self->operand_count;
+             use++) {
             if (!use->writes || !range_length(use->buffer->wanted)) continue;
-            if (!names_rows(use) || use->map || use->buffer->wanted.end == every_row.end) return false;
+            if (!names_rows(use) || use->map || use->buffer->wanted.end == every_row.end)
+                return false;
             needed = hull(needed, use->buffer->wanted);
         }
         if (self->granule > 1)

@@ -1,5 +1,5 @@
-/* Finds which stints of other lanes each stint must wait for, by comparing the bytes they touch. That
- * covers both a neighbour's results and memory that is being used again. */
+/* Finds which stints of other lanes each stint must wait for, by comparing the bytes they touch.
+ * That covers both a neighbour's results and memory that is being used again. */
 #include "cpu/schedule/phase.h"
 
 /* Stints more than this many phases back are waited for without looking; they are long over. */
@@ -51,7 +51,8 @@ static stint_extents find_extents(builder *build, const stint *turn) {
 static bool conflict(const stint_extents *first, const stint_extents *second) {
     for (const extent *a = first->extents; a < first->extents + first->count; a++)
         for (const extent *b = second->extents; b < second->extents + second->count; b++)
-            if ((a->use->writes || b->use->writes) && a->port == b->port && a->begin < b->end && b->begin < a->end)
+            if ((a->use->writes || b->use->writes) && a->port == b->port && a->begin < b->end &&
+                b->begin < a->end)
                 return true;
     return false;
 }
@@ -68,10 +69,12 @@ static void add_lane_waits(builder *build, schedule *code, int index, const stin
         for (int other = 0; other < code->lane_count; other++) {
             const lane *theirs = &code->lanes[other];
             if (other == index) continue;
-            while (earlier[other] < theirs->stint_count && theirs->stints[earlier[other]].phase < turn->phase)
+            while (earlier[other] < theirs->stint_count &&
+                   theirs->stints[earlier[other]].phase < turn->phase)
                 earlier[other]++;
             size_t needed = earlier[other];
-            while (needed > awaited[other] && theirs->stints[needed - 1].phase + LOOK_BACK >= turn->phase &&
+            while (needed > awaited[other] &&
+                   theirs->stints[needed - 1].phase + LOOK_BACK >= turn->phase &&
                    !conflict(&extents[(size_t)index * phase_count + i],
                              &extents[(size_t)other * phase_count + needed - 1]))
                 needed--;
@@ -85,10 +88,12 @@ static void add_lane_waits(builder *build, schedule *code, int index, const stin
 
 void add_waits(builder *build, schedule *code, size_t phase_count) {
     if (code->lane_count == 1) return;
-    stint_extents *extents = BUILD_NEW(build, stint_extents, (size_t)code->lane_count * phase_count);
+    stint_extents *extents =
+        BUILD_NEW(build, stint_extents, (size_t)code->lane_count * phase_count);
     for (int index = 0; extents && index < code->lane_count; index++)
         for (size_t i = 0; i < code->lanes[index].stint_count; i++)
-            extents[(size_t)index * phase_count + i] = find_extents(build, &code->lanes[index].stints[i]);
+            extents[(size_t)index * phase_count + i] =
+                find_extents(build, &code->lanes[index].stints[i]);
     for (int index = 0; build_ok(build) && index < code->lane_count; index++)
         add_lane_waits(build, code, index, extents, phase_count);
 }

@@ -19,17 +19,21 @@ typedef struct {
 } direct_convolution;
 
 /* Copies the window at `origin` as [taps][channels]. */
-static void gather_window(const direct_convolution *self, const float *image, const int64_t *origin, float *target) {
+static void gather_window(const direct_convolution *self, const float *image, const int64_t *origin,
+                          float *target) {
     const geometry *shape = &self->shape;
     const int64_t channels = self->channels;
     for (int64_t kz = 0, z = origin[0]; kz < shape->kernel[0]; kz++, z += shape->dilation[0]) {
         for (int64_t ky = 0, y = origin[1]; ky < shape->kernel[1]; ky++, y += shape->dilation[1]) {
             const bool has_line = z >= 0 && z < shape->input[0] && y >= 0 && y < shape->input[1];
-            for (int64_t kx = 0, x = origin[2]; kx < shape->kernel[2]; kx++, x += shape->dilation[2], target += channels) {
+            for (int64_t kx = 0, x = origin[2]; kx < shape->kernel[2];
+                 kx++, x += shape->dilation[2], target += channels) {
                 const bool exists = has_line && x >= 0 && x < shape->input[2];
-                const int64_t at = z * self->strides[0] + y * self->strides[1] + x * self->strides[2];
+                const int64_t at =
+                    z * self->strides[0] + y * self->strides[1] + x * self->strides[2];
                 if (channels < FEW_CHANNELS)
-                    for (int64_t c = 0; c < channels; c++) target[c] = exists ? image[at + c * self->channel_stride] : 0;
+                    for (int64_t c = 0; c < channels; c++)
+                        target[c] = exists ? image[at + c * self->channel_stride] : 0;
                 else if (exists) memcpy(target, image + at, (size_t)channels * sizeof(float));
                 else memset(target, 0, (size_t)channels * sizeof(float));
             }
@@ -39,36 +43,48 @@ static void gather_window(const direct_convolution *self, const float *image, co
 
 static bool holds(range cells, int64_t at) { return at >= cells.begin && at < cells.end; }
 
-/* Sorts rows into the two sets until the block ends or the room for gathering does. Returns the end. */
-static int64_t fill_block(const direct_convolution *self, const task *work, range rows, row_set *sets) {
+/* Sorts rows into the two sets until the block ends or the room for gathering does. Returns the
+ * end. */
+static int64_t fill_block(const direct_convolution *self, const task *work, range rows,
+                          row_set *sets) {
     const geometry *shape = &self->shape;
     const float *input = work->data[STEP_INPUT];
-    const int64_t room = 2 * self->plan.block_rows, step = shape->stride[2] * self->strides[2];
-    int64_t *starts = work->scratch, *direct_rows = starts + room, *gathered_rows = direct_rows + room;
+    const int64_t room = 2 * self->plan.block_rows,
+                  pixel_step = shape->stride[2] * self->strides[2];
+    int64_t *starts = work->scratch, *direct_rows = starts + room,
+            *gathered_rows = direct_rows + room;
     float *gathered = (float *)(gathered_rows + room);
     int64_t direct_count = 0, gathered_count = 0;
     while (rows.begin < rows.end && gathered_count < self->most_gathered) {
         const line_part line = first_line(shape, rows);
-        int64_t origin[3] = {window_origin(shape, 0, line.at[0]), window_origin(shape, 1, line.at[1]), -shape->before[2]};
+        int64_t origin[3] = {window_origin(shape, 0, line.at[0]),
+                             window_origin(shape, 1, line.at[1]), -shape->before[2]};
         const int64_t image = line.image * self->image_stride, end = line.at[2] + line.count;
-        const int64_t line_start = image + origin[0] * self->strides[0] + origin[1] * self->strides[1] + origin[2] * self->strides[2];
-        const range inside = holds(self->inside[0], line.at[0]) && holds(self->inside[1], line.at[1]) ? self->inside[2] : (range){0};
+        const int64_t line_start = image + origin[0] * self->strides[0] +
+                                   origin[1] * self->strides[1] + origin[2] * self->strides[2];
+        const range inside =
+            holds(self->inside[0], line.at[0]) && holds(self->inside[1], line.at[1])
+                ? self->inside[2]
+                : (range){0};
         for (int64_t x = line.at[2]; x < end && gathered_count < self->most_gathered;) {
             if (holds(inside, x)) {
                 for (const int64_t last = MIN(end, inside.end); x < last; x++) {
-                    starts[direct_count] = line_start + x * step;
+                    starts[direct_count] = line_start + x * pixel_step;
                     direct_rows[direct_count++] = rows.begin++;
                 }
                 continue;
             }
             origin[2] = window_origin(shape, 2, x++);
-            gather_window(self, input + image, origin, gathered + gathered_count * self->gathered_pitch);
+            gather_window(self, input + image, origin,
+                          gathered + gathered_count * self->gathered_pitch);
             gathered_rows[gathered_count++] = rows.begin++;
         }
     }
     const int64_t group_channels = self->channels / self->plan.layout.groups;
-    sets[0] = (row_set){direct_count, input, 0, group_channels * self->channel_stride, starts, self->taps, 0, direct_rows};
-    sets[1] = (row_set){gathered_count, gathered, self->gathered_pitch, group_channels, NULL, self->gathered_taps, 0, gathered_rows};
+    sets[0] = (row_set){direct_count, input,      0, group_channels * self->channel_stride,
+                        starts,       self->taps, 0, direct_rows};
+    sets[1] = (row_set){gathered_count,      gathered, self->gathered_pitch, group_channels, NULL,
+                        self->gathered_taps, 0,        gathered_rows};
     return rows.begin;
 }
 
@@ -89,7 +105,9 @@ static void fill_taps(direct_convolution *self) {
     for (int64_t z = 0; z < shape->kernel[0]; z++) {
         for (int64_t y = 0; y < shape->kernel[1]; y++) {
             for (int64_t x = 0; x < shape->kernel[2]; x++, tap++) {
-                const int64_t at = z * shape->dilation[0] * self->strides[0] + y * shape->dilation[1] * self->strides[1] + x * shape->dilation[2] * self->strides[2];
+                const int64_t at = z * shape->dilation[0] * self->strides[0] +
+                                   y * shape->dilation[1] * self->strides[1] +
+                                   x * shape->dilation[2] * self->strides[2];
                 for (int64_t c = 0, k = tap; k < self->plan.layout.depth; c++, k += shape->taps) {
                     self->taps[k] = at + c * self->channel_stride;
                     self->gathered_taps[k] = tap * self->channels + c;
@@ -99,7 +117,7 @@ static void fill_taps(direct_convolution *self) {
     }
 }
 
-static void lower_direct(lowering *lower, const node *layer, const geometry *shape, view input) {
+static void direct_steps(lowering *lower, const node *layer, const geometry *shape, view input) {
     const axis_order order = order_with_last(input.rank, 1);
     const layer_views views = view_layer(lower, layer, order);
     direct_convolution *self = BUILD_NEW(lower->build, direct_convolution, 1);
@@ -108,46 +126,57 @@ static void lower_direct(lowering *lower, const node *layer, const geometry *sha
     const operand source = read_rows(lower, &pixels, input.rank - 1, map_geometry(lower, shape));
     step *added = add_layer_step(lower, "convolution", run_direct, self, source, &views);
     if (!added) return;
-    *self = (direct_convolution){plan_product(lower, &views), *shape, input.shape[1], input.strides[0], input.strides[1],
-                                 .taps = tables, .gathered_taps = tables + views.layout.depth};
+    *self = (direct_convolution){plan_product(lower, &views),
+                                 *shape,
+                                 input.shape[1],
+                                 input.strides[0],
+                                 input.strides[1],
+                                 .taps = tables,
+                                 .gathered_taps = tables + views.layout.depth};
     for (int axis = 0; axis < 3; axis++) {
-        if (axis >= shape->first_axis) self->strides[axis] = input.strides[2 + axis - shape->first_axis];
-        const index_range inside = indices_inside(-shape->before[axis], shape->stride[axis], shape->output[axis],
-                                                  MAX(shape->input[axis] - kernel_extent(shape, axis) + 1, 0));
+        if (axis >= shape->first_axis)
+            self->strides[axis] = input.strides[2 + axis - shape->first_axis];
+        const index_range inside =
+            indices_inside(-shape->before[axis], shape->stride[axis], shape->output[axis],
+                           MAX(shape->input[axis] - kernel_extent(shape, axis) + 1, 0));
         self->inside[axis] = (range){inside.begin, inside.end};
     }
     fill_taps(self);
     /* Neighbouring windows overlap, so a block of them takes less cache than its depth suggests. */
     self->plan.block_rows = MAX(self->plan.block_rows, self->plan.streams ? 240 : 192);
     self->gathered_pitch = round_up(shape->taps * self->channels, 32) + 16;
-    self->most_gathered = clamp(MOST_GATHERED_BYTES / (int64_t)sizeof(float) / self->gathered_pitch, 24, self->plan.block_rows);
-    added->scratch_bytes = (size_t)(6 * self->plan.block_rows) * sizeof(int64_t) + (size_t)(self->most_gathered * self->gathered_pitch) * sizeof(float);
+    self->most_gathered = clamp(MOST_GATHERED_BYTES / (int64_t)sizeof(float) / self->gathered_pitch,
+                                24, self->plan.block_rows);
+    added->scratch_bytes = (size_t)(6 * self->plan.block_rows) * sizeof(int64_t) +
+                           (size_t)(self->most_gathered * self->gathered_pitch) * sizeof(float);
     set_product_costs(lower, &self->plan, added);
     added->row_cost = 3;
 }
 
 static bool is_pointwise(const geometry *shape) {
     for (int axis = 0; axis < 3; axis++)
-        if (shape->input[axis] != shape->output[axis] || shape->stride[axis] != 1 || shape->before[axis]) return false;
+        if (shape->input[axis] != shape->output[axis] || shape->stride[axis] != 1 ||
+            shape->before[axis])
+            return false;
     return shape->taps == 1;
 }
 
-bool lower_convolution(lowering *lower, const node *self) {
+bool convolution_steps(lowering *lower, const node *self) {
     const value *input = self->inputs[LAYER_INPUT];
     if (input->type != LANNER_FLOAT32 || !self->inputs[LAYER_WEIGHTS]->count) return false;
     const convolution_settings *settings = self->settings;
     const geometry shape = make_geometry(&settings->window, input, self->outputs[0], false);
     const axis_order order = order_with_last(input->rank, 1);
     if (is_depthwise(self)) {
-        lower_depthwise(lower, self);
+        depthwise_steps(lower, self);
     } else if (input->shape[1] < FEW_CHANNELS) {
-        lower_direct(lower, self, &shape, view_of(lower, input));
+        direct_steps(lower, self, &shape, view_of(lower, input));
     } else if (is_pointwise(&shape)) {
         const view matrix = matrix_input(lower, input, order);
         const layer_views views = view_layer(lower, self, order);
         add_matrix_product(lower, &matrix, &views);
-    } else if (!lower_winograd(lower, self, &shape)) {
-        lower_direct(lower, self, &shape, ordered_input(lower, input, order));
+    } else if (!winograd_steps(lower, self, &shape)) {
+        direct_steps(lower, self, &shape, ordered_input(lower, input, order));
     }
     return true;
 }

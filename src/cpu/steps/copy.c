@@ -8,19 +8,21 @@ enum { TARGET, SOURCE };
 typedef struct {
     view views[2];
     int row_rank;
-    /* The last row axis and the axes inside it: those that are looped over, then the kernel's three. An
-     * entry of -1 stands for an axis of size 1. */
+    /* The last row axis and the axes inside it: those that are looped over, then the kernel's
+     * three. An entry of -1 stands for an axis of size 1. */
     int axes[MAX_RANK + 3], axis_count;
     copy_kernel *copy;
 } copy_step;
 
-static void copy_from_axis(const copy_step *self, const int64_t *shape, int level, char *target, const char *source) {
+static void copy_from_axis(const copy_step *self, const int64_t *shape, int level, char *target,
+                           const char *source) {
     const view *to = &self->views[TARGET], *from = &self->views[SOURCE];
     const int64_t size = (int64_t)to->element_size;
     if (level + 3 < self->axis_count) {
         const int axis = self->axes[level];
         for (int64_t i = 0; i < shape[axis]; i++)
-            copy_from_axis(self, shape, level + 1, target + i * to->strides[axis] * size, source + i * from->strides[axis] * size);
+            copy_from_axis(self, shape, level + 1, target + i * to->strides[axis] * size,
+                           source + i * from->strides[axis] * size);
         return;
     }
     copy_box box = {target, source, to->element_size, {1, 1, 1}};
@@ -42,8 +44,10 @@ static lanner_status run_copy(const task *work) {
     int64_t *run = &box.shape[self->row_rank - 1];
     for (int64_t row = work->rows.begin; row < work->rows.end; row += *run) {
         *run = row_run(to, self->row_rank, row, work->rows.end);
-        copy_from_axis(self, box.shape, 0, (char *)work->data[TARGET] + row_start(to, self->row_rank, row) * size,
-                       (const char *)work->data[SOURCE] + row_start(from, self->row_rank, row) * size);
+        copy_from_axis(self, box.shape, 0,
+                       (char *)work->data[TARGET] + row_start(to, self->row_rank, row) * size,
+                       (const char *)work->data[SOURCE] +
+                           row_start(from, self->row_rank, row) * size);
     }
     return LANNER_OK;
 }
@@ -71,18 +75,21 @@ static void choose_kernel_axes(copy_step *self) {
 /* The rows are those of the side that lies in the workspace, so that the copy can join a chain. */
 static void choose_rows(copy_step *self) {
     view *views = self->views;
-    const bool leads_with_source = views[TARGET].buffer->home != IN_WORKSPACE && views[SOURCE].buffer->home == IN_WORKSPACE;
+    const bool leads_with_source =
+        views[TARGET].buffer->home != IN_WORKSPACE && views[SOURCE].buffer->home == IN_WORKSPACE;
     const view *lead = &views[leads_with_source ? SOURCE : TARGET];
     int64_t shape[MAX_RANK] = {1, 1};
     const int rank = (int)clamp(lead->rank + 1, 2, MAX_RANK);
-    for (int axis = 0; axis < lead->rank; axis++) shape[rank - lead->rank + axis] = lead->shape[axis];
+    for (int axis = 0; axis < lead->rank; axis++)
+        shape[rank - lead->rank + axis] = lead->shape[axis];
     for (int i = 0; i < 2; i++) views[i] = broadcast(&views[i], rank, shape);
     const axis_order order = order_of(lead);
     for (int i = 0; i < 2; i++) views[i] = permuted(&views[i], order);
 
     int row_rank = rank - 1;
     const int64_t pitch = (int64_t)(lead->buffer->pitch / lead->element_size);
-    while (lead->buffer->home == IN_WORKSPACE && row_rank > 1 && lead->strides[row_rank - 1] < pitch && lead->shape[row_rank - 1] > 1)
+    while (lead->buffer->home == IN_WORKSPACE && row_rank > 1 &&
+           lead->strides[row_rank - 1] < pitch && lead->shape[row_rank - 1] > 1)
         row_rank--;
     merge_axes(views, 2, row_rank, rank);
     self->row_rank = merge_axes(views, 2, 0, row_rank);
@@ -95,10 +102,14 @@ void copy_view(lowering *lower, const view *target, const view *source) {
     choose_rows(self);
     choose_kernel_axes(self);
     const view *to = &self->views[TARGET], *from = &self->views[SOURCE];
-    step *added = add_step(lower, "copy", run_copy, self, shape_product(to->shape, 0, self->row_rank), 2);
+    step *added =
+        add_step(lower, "copy", run_copy, self, shape_product(to->shape, 0, self->row_rank), 2);
     if (!added) return;
     added->operands[TARGET] = write_rows(lower, to, self->row_rank);
     added->operands[SOURCE] = read_rows(lower, from, self->row_rank, NULL);
-    const int64_t floats = divide_up(shape_product(to->shape, self->row_rank, to->rank) * (int64_t)to->element_size, sizeof(float));
-    added->cell_cost = vector_cost(lower, floats, from->strides[self->axes[self->axis_count - 1]] <= 1 ? 2.5 : 5);
+    const int64_t floats =
+        divide_up(shape_product(to->shape, self->row_rank, to->rank) * (int64_t)to->element_size,
+                  sizeof(float));
+    added->cell_cost =
+        vector_cost(lower, floats, from->strides[self->axes[self->axis_count - 1]] <= 1 ? 2.5 : 5);
 }

@@ -12,7 +12,8 @@
 typedef struct {
     formula_settings formula;
     size_t input_count;
-    view *views; /* the inputs and then the output, all with one shape; the last axis is the columns */
+    view *views; /* the inputs and then the output, all with one shape; the last axis is the columns
+                  */
     unary_kernel *unary;
     binary_kernel *binary;
     copy_kernel *copy;
@@ -23,15 +24,22 @@ typedef struct {
     int64_t pitch;
 } block_operand;
 
-static block_operand fetch_input(const formula_step *self, const task *work, size_t index, range rows, range columns) {
+static block_operand fetch_input(const formula_step *self, const task *work, size_t index,
+                                 range rows, range columns) {
     const view *input = &self->views[index];
     const int row_rank = input->rank - 1;
     const int64_t pitch = input->strides[row_rank - 1], length = range_length(columns);
     const float *first = (const float *)work->data[index] + row_start(input, row_rank, rows.begin);
-    if (input->strides[row_rank] || length == 1) return (block_operand){first + columns.begin * input->strides[row_rank], pitch};
+    if (input->strides[row_rank] || length == 1)
+        return (block_operand){first + columns.begin * input->strides[row_rank], pitch};
     /* One float stands for a whole row. */
     float *spread = (float *)work->scratch + index * BLOCK_FLOATS;
-    self->copy(&(copy_box){spread, first, sizeof(float), {1, pitch ? range_length(rows) : 1, length}, {0, length, 1}, {0, pitch, 0}});
+    self->copy(&(copy_box){spread,
+                           first,
+                           sizeof(float),
+                           {1, pitch ? range_length(rows) : 1, length},
+                           {0, length, 1},
+                           {0, pitch, 0}});
     return (block_operand){spread, pitch ? length : 0};
 }
 
@@ -42,11 +50,19 @@ static void run_block(const formula_step *self, const task *work, range rows, ra
     const view *output = &self->views[count];
     for (size_t i = 0; i < self->formula.length; i++) {
         const instruction *next = &self->formula.instructions[i];
-        const block_operand a = values[next->a], b = next->is_binary ? values[next->b] : (block_operand){0};
-        elementwise_block block = {(float *)work->scratch + (count + i) * BLOCK_FLOATS, a.data, b.data,
-                                   range_length(columns), a.pitch, b.pitch, range_length(rows), range_length(columns)};
+        const block_operand a = values[next->a],
+                            b = next->is_binary ? values[next->b] : (block_operand){0};
+        elementwise_block block = {(float *)work->scratch + (count + i) * BLOCK_FLOATS,
+                                   a.data,
+                                   b.data,
+                                   range_length(columns),
+                                   a.pitch,
+                                   b.pitch,
+                                   range_length(rows),
+                                   range_length(columns)};
         if (i + 1 == self->formula.length) {
-            block.output = (float *)work->data[count] + (row_start(output, output->rank - 1, rows.begin) + columns.begin);
+            block.output = (float *)work->data[count] +
+                           (row_start(output, output->rank - 1, rows.begin) + columns.begin);
             block.output_pitch = output->strides[output->rank - 2];
         }
         if (next->is_binary) self->binary(&block, next->binary);
@@ -58,12 +74,14 @@ static void run_block(const formula_step *self, const task *work, range rows, ra
 static lanner_status run_formula(const task *work) {
     const formula_step *self = work->settings;
     const int row_rank = self->views->rank - 1;
-    const range columns = {work->columns.begin * COLUMN_FLOATS, MIN(work->columns.end * COLUMN_FLOATS, self->views->shape[row_rank])};
+    const range columns = {work->columns.begin * COLUMN_FLOATS,
+                           MIN(work->columns.end * COLUMN_FLOATS, self->views->shape[row_rank])};
     const int64_t most_rows = MAX(BLOCK_FLOATS / range_length(columns), 1);
     for (int64_t row = work->rows.begin, count; row < work->rows.end; row += count) {
         count = MIN(most_rows, row_run(self->views, row_rank, row, work->rows.end));
         for (int64_t column = columns.begin; column < columns.end; column += BLOCK_FLOATS)
-            run_block(self, work, (range){row, row + count}, (range){column, MIN(column + BLOCK_FLOATS, columns.end)});
+            run_block(self, work, (range){row, row + count},
+                      (range){column, MIN(column + BLOCK_FLOATS, columns.end)});
     }
     return LANNER_OK;
 }
@@ -77,7 +95,8 @@ static formula_settings as_formula(const node *self) {
 }
 
 /* The input in the output's shape, contiguous or constant along the innermost axis of `order`. */
-static view input_along(lowering *lower, const value *tensor, const value *output, axis_order order) {
+static view input_along(lowering *lower, const value *tensor, const value *output,
+                        axis_order order) {
     view found = view_of(lower, tensor);
     int64_t shape[MAX_RANK];
     for (int axis = 0, missing = output->rank - found.rank; axis < output->rank; axis++)
@@ -97,40 +116,52 @@ static void arrange_axes(const lowering *lower, view *views, size_t count, axis_
     for (size_t i = 0; i < count; i++) views[i] = permuted(&views[i], order);
     /* Short rows are joined where they can be, though the step can then be in no chain. */
     const int rank = views->rank;
-    if (rank > 0) merge_axes(views, count, 0, views->shape[rank - 1] < lower->target->lanes ? rank : MAX(rank - 1, 1));
+    if (rank > 0)
+        merge_axes(views, count, 0,
+                   views->shape[rank - 1] < lower->target->lanes ? rank : MAX(rank - 1, 1));
     const int64_t columns = views->rank ? views->shape[0] : 1;
     for (size_t i = 0; i < count; i++)
         if (views[i].rank < 2) views[i] = broadcast(&views[i], SHAPE(1, columns));
 }
 
-bool lower_formula(lowering *lower, const node *self) {
+bool formula_steps(lowering *lower, const node *self) {
     const value *output = self->outputs[0], *largest = self->inputs[0];
     const size_t count = self->input_count;
     for (size_t i = 0; i < count; i++) {
         const value *input = self->inputs[i];
         if (input->type != LANNER_FLOAT32 || output->type != LANNER_FLOAT32) return false;
-        if (input->count > largest->count || (input->count == largest->count && is_constant(largest))) largest = input;
+        if (input->count > largest->count ||
+            (input->count == largest->count && is_constant(largest)))
+            largest = input;
     }
     view *views = BUILD_NEW(lower->build, view, count + 1);
     formula_step *settings = BUILD_NEW(lower->build, formula_step, 1);
     if (!settings) return true;
-    const view found = view_of(lower, largest), lead = broadcast(&found, output->rank, output->shape);
+    const view found = view_of(lower, largest),
+               lead = broadcast(&found, output->rank, output->shape);
     const axis_order order = order_of(&lead);
     view matrix;
     const bool padded = as_matrix(&lead, order, &matrix) && matrix.strides[0] != matrix.shape[1];
-    for (size_t i = 0; i < count; i++) views[i] = input_along(lower, self->inputs[i], output, order);
+    for (size_t i = 0; i < count; i++)
+        views[i] = input_along(lower, self->inputs[i], output, order);
     views[count] = ordered_output(lower, output, order, padded);
     arrange_axes(lower, views, count + 1, order);
 
     const instruction_set isa = lower->target->isa;
-    *settings = (formula_step){as_formula(self), count, views, PICK(unary_block, isa), PICK(binary_block, isa), PICK(copy_strided, isa)};
+    *settings = (formula_step){
+        as_formula(self),       count, views, PICK(unary_block, isa), PICK(binary_block, isa),
+        PICK(copy_strided, isa)};
     const int row_rank = views->rank - 1;
-    step *added = add_step(lower, "elementwise", run_formula, settings, shape_product(views->shape, 0, row_rank), count + 1);
+    step *added = add_step(lower, "elementwise", run_formula, settings,
+                           shape_product(views->shape, 0, row_rank), count + 1);
     if (!added) return true;
-    for (size_t i = 0; i < count; i++) added->operands[i] = read_rows(lower, &views[i], row_rank, NULL);
+    for (size_t i = 0; i < count; i++)
+        added->operands[i] = read_rows(lower, &views[i], row_rank, NULL);
     added->operands[count] = write_rows(lower, &views[count], row_rank);
     added->columns = divide_up(views->shape[row_rank], COLUMN_FLOATS);
     added->scratch_bytes = (count + settings->formula.length) * BLOCK_FLOATS * sizeof(float);
-    added->cell_cost = vector_cost(lower, views->shape[row_rank], 3.0 * (double)settings->formula.length) / (double)added->columns;
+    added->cell_cost =
+        vector_cost(lower, views->shape[row_rank], 3.0 * (double)settings->formula.length) /
+        (double)added->columns;
     return true;
 }

@@ -7,7 +7,7 @@ layer_views view_layer(lowering *lower, const node *layer, axis_order order) {
     layer_views views = {.epilogue = *(const epilogue *)layer->settings};
     views.weights = layer_weights(lower, layer, &views.layout);
     const value *bias = layer->inputs[LAYER_BIAS], *residual = layer->inputs[LAYER_RESIDUAL];
-    if (bias) views.bias = reshaped(dense_input(lower, bias), SHAPE((int64_t)bias->count));
+    if (bias) views.bias = with_shape(dense_input(lower, bias), SHAPE((int64_t)bias->count));
     if (layer->inputs[LAYER_WEIGHTS]->rank > 1) {
         if (residual) views.residual = matrix_input(lower, residual, order);
         views.output = matrix_output(lower, layer->outputs[0], order, true);
@@ -15,8 +15,8 @@ layer_views view_layer(lowering *lower, const node *layer, axis_order order) {
     }
     /* A vector of weights gives one column, which is not among the output's axes. */
     const int64_t rows = (int64_t)layer->outputs[0]->count;
-    if (residual) views.residual = reshaped(dense_input(lower, residual), SHAPE(rows, 1));
-    views.output = reshaped(dense_output(lower, layer->outputs[0]), SHAPE(rows, 1));
+    if (residual) views.residual = with_shape(dense_input(lower, residual), SHAPE(rows, 1));
+    views.output = with_shape(dense_output(lower, layer->outputs[0]), SHAPE(rows, 1));
     return views;
 }
 
@@ -28,7 +28,8 @@ layer_output plan_output(const lowering *lower, const layer_views *views, bool k
                            .activation = activation,
                            .unary = PICK(unary_block, lower->target->isa),
                            .binary = PICK(binary_block, lower->target->isa)};
-    output.adds_after = adds && views->epilogue.residual_last && activation.function != UNARY_IDENTITY;
+    output.adds_after =
+        adds && views->epilogue.residual_last && activation.function != UNARY_IDENTITY;
     output.kernel_adds = adds && !output.adds_after && kernel_can_add;
     output.adds_before = adds && !output.adds_after && !kernel_can_add;
     if (activation.function == UNARY_CLIP && !output.adds_before) {
@@ -41,11 +42,19 @@ layer_output plan_output(const lowering *lower, const layer_views *views, bool k
 void finish_rows(const layer_output *output, const task *work, range rows, range columns) {
     const bool adds = output->adds_before || output->adds_after;
     if (!adds && output->activation.function == UNARY_IDENTITY) return;
-    float *results = (float *)work->data[STEP_OUTPUT] + (rows.begin * output->pitch + columns.begin);
-    elementwise_block block = {results, results, NULL, output->pitch, output->pitch,
-                               output->residual_pitch, range_length(rows), range_length(columns)};
+    float *results =
+        (float *)work->data[STEP_OUTPUT] + (rows.begin * output->pitch + columns.begin);
+    elementwise_block block = {results,
+                               results,
+                               NULL,
+                               output->pitch,
+                               output->pitch,
+                               output->residual_pitch,
+                               range_length(rows),
+                               range_length(columns)};
     if (adds)
-        block.b = (const float *)work->data[STEP_RESIDUAL] + (rows.begin * output->residual_pitch + columns.begin);
+        block.b = (const float *)work->data[STEP_RESIDUAL] +
+                  (rows.begin * output->residual_pitch + columns.begin);
     if (output->adds_before) output->binary(&block, BINARY_ADD);
     if (output->activation.function != UNARY_IDENTITY) output->unary(&block, &output->activation);
     if (output->adds_after) output->binary(&block, BINARY_ADD);
@@ -54,23 +63,27 @@ void finish_rows(const layer_output *output, const task *work, range rows, range
 double output_cost(const lowering *lower, const layer_output *output, int64_t floats) {
     const unary_function function = output->activation.function;
     const double activation = function == UNARY_IDENTITY ? 0 : function < UNARY_SIGMOID ? 2 : 7;
-    return vector_cost(lower, floats, 1.5 + activation + 2 * (output->adds_before || output->adds_after));
+    return vector_cost(lower, floats,
+                       1.5 + activation + 2 * (output->adds_before || output->adds_after));
 }
 
 step *add_layer_step(lowering *lower, const char *kernel, step_function *run, const void *settings,
                      operand input, const layer_views *views) {
-    step *added = add_step(lower, kernel, run, settings, views->output.shape[0], STEP_OPERAND_COUNT);
+    step *added =
+        add_step(lower, kernel, run, settings, views->output.shape[0], STEP_OPERAND_COUNT);
     if (!added) return NULL;
     added->operands[STEP_INPUT] = input;
     if (views->weights.buffer) added->operands[STEP_WEIGHTS] = read_all(&views->weights);
     if (views->bias.buffer) added->operands[STEP_BIAS] = read_all(&views->bias);
-    if (views->residual.buffer) added->operands[STEP_RESIDUAL] = read_rows(lower, &views->residual, 1, NULL);
+    if (views->residual.buffer)
+        added->operands[STEP_RESIDUAL] = read_rows(lower, &views->residual, 1, NULL);
     added->operands[STEP_OUTPUT] = write_rows(lower, &views->output, 1);
     added->weight_bytes = added->operands[STEP_WEIGHTS].width;
     return added;
 }
 
-geometry make_geometry(const window *frame, const value *input, const value *output, bool transposed) {
+geometry make_geometry(const window *frame, const value *input, const value *output,
+                       bool transposed) {
     geometry shape = {.taps = 1, .transposed = transposed, .first_axis = 3 - frame->rank};
     for (int axis = 0; axis < 3; axis++) {
         const int from = axis - shape.first_axis;

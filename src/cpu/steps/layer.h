@@ -19,8 +19,8 @@ typedef struct {
 /* Gets all but the input, with the output's channels last in `order`. */
 layer_views view_layer(lowering *lower, const node *layer, axis_order order);
 
-/* A layer's output, and its epilogue in two parts: what the kernel does before it stores a result, and
- * what finish_rows() does to a block of results while they are in cache. */
+/* A layer's output, and its epilogue in two parts: what the kernel does before it stores a result,
+ * and what finish_rows() does to a block of results while they are in cache. */
 typedef struct {
     int64_t pitch, residual_pitch;
     bool kernel_adds;
@@ -47,7 +47,8 @@ typedef struct {
     int first_axis; /* that the operator has */
 } geometry;
 
-geometry make_geometry(const window *frame, const value *input, const value *output, bool transposed);
+geometry make_geometry(const window *frame, const value *input, const value *output,
+                       bool transposed);
 /* The rows of the input that each row of the output reads. */
 const row_map *map_geometry(lowering *lower, const geometry *shape);
 
@@ -67,8 +68,8 @@ typedef struct {
 line_part first_line(const geometry *shape, range rows);
 
 /* The parts of lowering a convolution that live in other files. */
-void lower_depthwise(lowering *lower, const node *layer);
+void depthwise_steps(lowering *lower, const node *layer);
 /* False, having done nothing, where the direct form would cost less. */
-bool lower_winograd(lowering *lower, const node *layer, const geometry *shape);
+bool winograd_steps(lowering *lower, const node *layer, const geometry *shape);
 
 #endif

@@ -11,12 +11,13 @@ static bool keeps_channels_last(const view *input, const value *output) {
     const int64_t after = shape_product(input->shape, innermost + 1, input->rank);
     const int64_t pixels = shape_product(output->shape, 2, output->rank);
     view unused;
-    const view candidate = laid_out(1, output->rank, output->shape, order_with_last(output->rank, 1), 0);
+    const view candidate =
+        laid_out(1, output->rank, output->shape, order_with_last(output->rank, 1), 0);
     return pixels > 1 && after >= pixels && after < pixels * output->shape[1] &&
            reshape_view(&candidate, input->rank, input->shape, &unused);
 }
 
-bool lower_reshape(lowering *lower, const node *self) {
+bool reshape_steps(lowering *lower, const node *self) {
     const view input = view_of(lower, self->inputs[0]);
     const value *output = self->outputs[0];
     view result;
@@ -25,22 +26,24 @@ bool lower_reshape(lowering *lower, const node *self) {
         return true;
     }
     /* A channel shuffle comes this way, and stays channels-last. */
-    result = keeps_channels_last(&input, output) ? ordered_output(lower, output, order_with_last(output->rank, 1), true)
-                                                 : dense_output(lower, output);
+    result = keeps_channels_last(&input, output)
+                 ? ordered_output(lower, output, order_with_last(output->rank, 1), true)
+                 : dense_output(lower, output);
     reshape_view(&result, input.rank, input.shape, &result);
     copy_view(lower, &result, &input);
     return true;
 }
 
-bool lower_transpose(lowering *lower, const node *self) {
+bool transpose_steps(lowering *lower, const node *self) {
     const view input = view_of(lower, self->inputs[0]);
     axis_order order;
-    for (int axis = 0; axis < input.rank; axis++) order.axes[axis] = ((const transpose_settings *)self->settings)->order[axis];
+    for (int axis = 0; axis < input.rank; axis++)
+        order.axes[axis] = ((const transpose_settings *)self->settings)->order[axis];
     set_view(lower, self->outputs[0], permuted(&input, order));
     return true;
 }
 
-bool lower_slice(lowering *lower, const node *self) {
+bool slice_steps(lowering *lower, const node *self) {
     const slice_settings *settings = self->settings;
     view result = view_of(lower, self->inputs[0]);
     for (int axis = 0; axis < result.rank; axis++) {
@@ -51,9 +54,10 @@ bool lower_slice(lowering *lower, const node *self) {
     return true;
 }
 
-bool lower_expand(lowering *lower, const node *self) {
+bool expand_steps(lowering *lower, const node *self) {
     const view input = view_of(lower, self->inputs[0]);
-    set_view(lower, self->outputs[0], broadcast(&input, self->outputs[0]->rank, self->outputs[0]->shape));
+    set_view(lower, self->outputs[0],
+             broadcast(&input, self->outputs[0]->rank, self->outputs[0]->shape));
     return true;
 }
 
@@ -71,23 +75,25 @@ static view join_inputs(lowering *lower, const node *self, size_t count, int axi
     /* An axis of size 1 has no place in an order, so a stack or a padded line is made plain. */
     const view lead = view_of(lower, largest);
     bool keeps_order = true;
-    for (int i = 0; i < lead.rank; i++) keeps_order &= lead.shape[i] > 1 || self->outputs[0]->shape[i] == 1;
+    for (int i = 0; i < lead.rank; i++)
+        keeps_order &= lead.shape[i] > 1 || self->outputs[0]->shape[i] == 1;
     const view whole = joined_output(lower, self, keeps_order ? order_of(&lead) : plain_order());
     int64_t start = 0;
     for (size_t i = 0; i < count; i++) {
-        const view part = part_of_join(self, &whole, i, start), source = view_of(lower, self->inputs[i]);
+        const view part = part_of_join(self, &whole, i, start),
+                   source = view_of(lower, self->inputs[i]);
         if (!same_place(&part, &source)) copy_view(lower, &part, &source);
         start += source.shape[axis];
     }
     return whole;
 }
 
-bool lower_concat(lowering *lower, const node *self) {
+bool concat_steps(lowering *lower, const node *self) {
     join_inputs(lower, self, self->input_count, ((const axis_settings *)self->settings)->axis);
     return true;
 }
 
-bool lower_pad(lowering *lower, const node *self) {
+bool pad_steps(lowering *lower, const node *self) {
     static const int64_t zero;
     const pad_settings *settings = self->settings;
     const value *given = input_at(self, 1);
@@ -97,7 +103,8 @@ bool lower_pad(lowering *lower, const node *self) {
     /* Each axis in turn gives up its two borders. */
     for (int axis = 0; axis < left.rank; axis++) {
         const int64_t before = settings->before[axis], size = self->inputs[0]->shape[axis];
-        const view borders[] = {narrowed(&left, axis, 0, before), narrowed(&left, axis, before + size, settings->after[axis])};
+        const view borders[] = {narrowed(&left, axis, 0, before),
+                                narrowed(&left, axis, before + size, settings->after[axis])};
         for (int side = 0; side < 2; side++) {
             const view repeated = broadcast(&fill, left.rank, borders[side].shape);
             copy_view(lower, &borders[side], &repeated);

@@ -19,7 +19,7 @@ typedef struct {
     const float *input;
     int64_t pitch, group_step;
     const int64_t *starts, *taps;
-    int64_t first_output;   /* row, if `outputs` is NULL */
+    int64_t first_output; /* row, if `outputs` is NULL */
     const int64_t *outputs;
 } row_set;
 

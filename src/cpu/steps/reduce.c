@@ -22,16 +22,24 @@ static row_block task_block(const task *work) {
     const row_step *self = work->settings;
     return (row_block){(float *)work->data[OUTPUT] + work->rows.begin * self->output_pitch,
                        (const float *)work->data[INPUT] + work->rows.begin * self->input_pitch,
-                       self->output_pitch, self->input_pitch, range_length(work->rows), self->columns};
+                       self->output_pitch,
+                       self->input_pitch,
+                       range_length(work->rows),
+                       self->columns};
 }
 
 static lanner_status run_down(const task *work) {
     const row_step *self = work->settings;
-    const int64_t first = work->columns.begin * self->lanes, end = MIN(work->columns.end * self->lanes, self->columns);
+    const int64_t first = work->columns.begin * self->lanes,
+                  end = MIN(work->columns.end * self->lanes, self->columns);
     for (int64_t row = work->rows.begin; row < work->rows.end; row++) {
         const row_block block = {(float *)work->data[OUTPUT] + (row * self->output_pitch + first),
-                                 (const float *)work->data[INPUT] + (row * self->rows_each * self->input_pitch + first),
-                                 0, self->input_pitch, self->rows_each, end - first};
+                                 (const float *)work->data[INPUT] +
+                                     (row * self->rows_each * self->input_pitch + first),
+                                 0,
+                                 self->input_pitch,
+                                 self->rows_each,
+                                 end - first};
         PICK(reduce_down, self->isa)(&block, self->function, self->factor);
     }
     return LANNER_OK;
@@ -64,23 +72,32 @@ static step *add_row_step(lowering *lower, const char *kernel, step_function *ru
     row_step *self = BUILD_NEW(lower->build, row_step, 1);
     step *added = add_step(lower, kernel, run, self, output->shape[0], 2);
     if (!added) return NULL;
-    *self = (row_step){input->strides[0], output->strides[0], input->shape[1], input->shape[0] / output->shape[0],
-                       lower->target->lanes, plan.function, plan.factor, lower->node->settings, lower->target->isa};
-    const row_map *map = self->rows_each > 1 ? keep_map(lower, (row_map){1, self->rows_each, 1, 1, 1, 1, 0, 0}) : NULL;
+    *self = (row_step){input->strides[0],    output->strides[0],
+                       input->shape[1],      input->shape[0] / output->shape[0],
+                       lower->target->lanes, plan.function,
+                       plan.factor,          lower->node->settings,
+                       lower->target->isa};
+    const row_map *map = self->rows_each > 1
+                             ? keep_map(lower, (row_map){1, self->rows_each, 1, 1, 1, 1, 0, 0})
+                             : NULL;
     added->operands[INPUT] = read_rows(lower, input, 1, map);
     added->operands[OUTPUT] = write_rows(lower, output, 1);
     added->columns = run == run_down ? divide_up(self->columns, self->lanes) : 1;
-    added->cell_cost = vector_cost(lower, self->columns, cycles * (double)self->rows_each) / (double)added->columns + 10;
+    added->cell_cost = vector_cost(lower, self->columns, cycles * (double)self->rows_each) /
+                           (double)added->columns +
+                       10;
     return added;
 }
 
-/* Keeps the order within each: the other axes, the reduced ones, and then `last` if it is an axis. */
+/* Keeps the order within each: the other axes, the reduced ones, and then `last` if it is an axis.
+ */
 static axis_order with_reduced_late(axis_order order, int rank, unsigned axes, int last) {
     axis_order result = order;
     int place = 0;
     for (unsigned reduced = 0; reduced < 2; reduced++)
         for (int i = 0; i < rank; i++)
-            if ((axes >> order.axes[i] & 1) == reduced && order.axes[i] != last) result.axes[place++] = order.axes[i];
+            if ((axes >> order.axes[i] & 1) == reduced && order.axes[i] != last)
+                result.axes[place++] = order.axes[i];
     return result;
 }
 
@@ -88,64 +105,77 @@ static void reduce_rows(lowering *lower, const node *self, row_step plan, axis_o
     const value *input = self->inputs[0];
     view matrix = matrix_input(lower, input, order);
     const view output = matrix_output(lower, self->outputs[0], order, false);
-    const int64_t rows_each = matrix.shape[0] / output.shape[0], line = input->shape[order.axes[input->rank - 2]];
+    const int64_t rows_each = matrix.shape[0] / output.shape[0],
+                  line = input->shape[order.axes[input->rank - 2]];
     if (rows_each >= LEAST_STAGED_ROWS && line > 1 && line < rows_each) {
         const view lines = temporary_matrix(lower, matrix.shape[0] / line, matrix.shape[1]);
-        add_row_step(lower, "reduce", run_down, (row_step){.function = plan.function, .factor = 1}, &matrix, &lines, 1.3);
+        add_row_step(lower, "reduce", run_down, (row_step){.function = plan.function, .factor = 1},
+                     &matrix, &lines, 1.3);
         matrix = lines;
     }
     add_row_step(lower, "reduce", run_down, plan, &matrix, &output, 1.3);
 }
 
 static void reduce_columns(lowering *lower, const node *self, row_step plan, axis_order order) {
-    const int64_t rows = (int64_t)self->outputs[0]->count, columns = (int64_t)self->inputs[0]->count / rows;
+    const int64_t rows = (int64_t)self->outputs[0]->count,
+                  columns = (int64_t)self->inputs[0]->count / rows;
     const view input = view_of(lower, self->inputs[0]);
     view ordered = permuted(&input, order), matrix, results;
     if (!reshape_view(&ordered, SHAPE(rows, columns), &matrix) || matrix.strides[1] != 1) {
         const view copy = temporary(lower, sizeof(float), input.rank, input.shape, order, false);
         copy_view(lower, &copy, &input);
-        matrix = reshaped(permuted(&copy, order), SHAPE(rows, columns));
+        matrix = with_shape(permuted(&copy, order), SHAPE(rows, columns));
     }
-    const view output = temporary(lower, sizeof(float), input.rank, self->outputs[0]->shape, order, false);
+    const view output =
+        temporary(lower, sizeof(float), input.rank, self->outputs[0]->shape, order, false);
     set_view(lower, self->outputs[0], output);
-    results = reshaped(permuted(&output, order), SHAPE(rows, 1));
+    results = with_shape(permuted(&output, order), SHAPE(rows, 1));
     add_row_step(lower, "reduce", run_across, plan, &matrix, &results, 1.3);
 }
 
-bool lower_reduce(lowering *lower, const node *self) {
+bool reduce_steps(lowering *lower, const node *self) {
     const reduce_settings *settings = self->settings;
     const value *input = self->inputs[0];
     const size_t count = input->count / self->outputs[0]->count;
-    if (input->type != LANNER_FLOAT32 || settings->function == REDUCE_PRODUCT || count < 2) return false;
+    if (input->type != LANNER_FLOAT32 || settings->function == REDUCE_PRODUCT || count < 2)
+        return false;
     const bool is_mean = settings->function == REDUCE_MEAN;
-    const row_step plan = {.function = is_mean ? REDUCE_SUM : settings->function, .factor = is_mean ? 1 / (float)count : 1};
+    const row_step plan = {.function = is_mean ? REDUCE_SUM : settings->function,
+                           .factor = is_mean ? 1 / (float)count : 1};
     const view found = view_of(lower, input);
     const axis_order order = order_of(&found);
     const int last = order.axes[input->rank - 1];
-    if (settings->axes >> last & 1) reduce_columns(lower, self, plan, with_reduced_late(order, input->rank, settings->axes, -1));
-    else reduce_rows(lower, self, plan, with_reduced_late(order, input->rank, settings->axes, last));
+    if (settings->axes >> last & 1)
+        reduce_columns(lower, self, plan,
+                       with_reduced_late(order, input->rank, settings->axes, -1));
+    else
+        reduce_rows(lower, self, plan, with_reduced_late(order, input->rank, settings->axes, last));
     return true;
 }
 
 /* A step whose rows each run along one axis. */
-static step *add_axis_step(lowering *lower, const char *kernel, step_function *run, int axis, double cycles) {
+static step *add_axis_step(lowering *lower, const char *kernel, step_function *run, int axis,
+                           double cycles) {
     const node *self = lower->node;
     const view found = view_of(lower, self->inputs[0]);
     const axis_order order = with_reduced_late(order_of(&found), found.rank, 1u << axis, -1);
     const view input = matrix_input(lower, self->inputs[0], order);
-    const view output = matrix_output(lower, self->outputs[0], order, input.strides[0] != input.shape[1]);
+    const view output =
+        matrix_output(lower, self->outputs[0], order, input.strides[0] != input.shape[1]);
     return add_row_step(lower, kernel, run, (row_step){0}, &input, &output, cycles);
 }
 
-bool lower_softmax(lowering *lower, const node *self) {
+bool softmax_steps(lowering *lower, const node *self) {
     if (self->inputs[0]->type != LANNER_FLOAT32) return false;
-    step *added = add_axis_step(lower, "softmax", run_softmax, ((const softmax_settings *)self->settings)->axis, 9);
+    step *added = add_axis_step(lower, "softmax", run_softmax,
+                                ((const softmax_settings *)self->settings)->axis, 9);
     if (added) added->cell_cost += 20;
     return true;
 }
 
-bool lower_local_response(lowering *lower, const node *self) {
-    const int64_t size = ((const local_response_settings *)self->settings)->size, channels = self->inputs[0]->shape[1];
+bool local_response_steps(lowering *lower, const node *self) {
+    const int64_t size = ((const local_response_settings *)self->settings)->size,
+                  channels = self->inputs[0]->shape[1];
     if (self->inputs[0]->type != LANNER_FLOAT32 || size > 2 * channels) return false;
     step *added = add_axis_step(lower, "local response", run_local_response, 1, 14);
     if (added) added->scratch_bytes = 2 * (size_t)(channels + size) * sizeof(float);

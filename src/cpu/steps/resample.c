@@ -15,16 +15,21 @@ typedef struct {
 static lanner_status run_resample(const task *work) {
     const resample_step *self = work->settings;
     for (int64_t row = work->rows.begin, count; row < work->rows.end; row += count) {
-        const int64_t line = row / self->inner, at = line % self->output_size, within = row % self->inner;
+        const int64_t line = row / self->inner, at = line % self->output_size,
+                      within = row % self->inner;
         const bool moves_along = self->inner == 1;
-        count = MIN(work->rows.end - row, moves_along ? self->output_size - at : self->inner - within);
+        count =
+            MIN(work->rows.end - row, moves_along ? self->output_size - at : self->inner - within);
         blend_table table = self->table;
         table.indices += at * table.taps;
         if (table.weights) table.weights += at * table.taps;
         const int64_t first = line / self->output_size * self->input_size * self->inner + within;
         const row_block block = {(float *)work->data[1] + row * self->output_pitch,
                                  (const float *)work->data[0] + first * self->input_pitch,
-                                 self->output_pitch, moves_along ? 0 : self->input_pitch, count, self->columns};
+                                 self->output_pitch,
+                                 moves_along ? 0 : self->input_pitch,
+                                 count,
+                                 self->columns};
         self->blend(&block, &table);
     }
     return LANNER_OK;
@@ -32,9 +37,11 @@ static lanner_status run_resample(const task *work) {
 
 /* The narrowest band about the diagonal that holds every index. */
 static row_map map_indices(const resample_step *self) {
-    row_map map = {self->input_size, self->inner, self->output_size, self->inner, self->input_size, self->output_size, INT64_MAX, INT64_MIN};
+    row_map map = {self->input_size, self->inner,       self->output_size, self->inner,
+                   self->input_size, self->output_size, INT64_MAX,         INT64_MIN};
     for (int64_t i = 0; i < self->output_size * self->table.taps; i++) {
-        const int64_t shift = self->table.indices[i] * map.divisor - i / self->table.taps * map.scale;
+        const int64_t shift =
+            self->table.indices[i] * map.divisor - i / self->table.taps * map.scale;
         map.low = MIN(map.low, shift);
         map.high = MAX(map.high, shift);
     }
@@ -47,7 +54,8 @@ static bool add_resample_step(lowering *lower, const node *self, blend_table tab
     const view found = view_of(lower, tensor);
     axis_order order = order_of(&found);
     if (order.axes[rank - 1] == axis) order = order_with_last(rank, axis == 1 ? 0 : 1);
-    const view input = matrix_input(lower, tensor, order), output = matrix_output(lower, self->outputs[0], order, true);
+    const view input = matrix_input(lower, tensor, order),
+               output = matrix_output(lower, self->outputs[0], order, true);
     resample_step *settings = BUILD_NEW(lower->build, resample_step, 1);
     step *added = add_step(lower, "resample", run_resample, settings, output.shape[0], 2);
     if (!added) return true;
@@ -55,8 +63,14 @@ static bool add_resample_step(lowering *lower, const node *self, blend_table tab
     for (int i = rank - 2; order.axes[i] != axis; i--) inner *= tensor->shape[order.axes[i]];
     table.tap_pitch = inner * input.strides[0];
     table.table_step = inner == 1 ? table.taps : 0;
-    *settings = (resample_step){table, tensor->shape[axis], self->outputs[0]->shape[axis], inner, input.strides[0],
-                                output.strides[0], input.shape[1], PICK(blend_rows, lower->target->isa)};
+    *settings = (resample_step){table,
+                                tensor->shape[axis],
+                                self->outputs[0]->shape[axis],
+                                inner,
+                                input.strides[0],
+                                output.strides[0],
+                                input.shape[1],
+                                PICK(blend_rows, lower->target->isa)};
     added->operands[0] = read_rows(lower, &input, 1, keep_map(lower, map_indices(settings)));
     added->operands[1] = write_rows(lower, &output, 1);
     added->cell_cost = vector_cost(lower, input.shape[1], 2 + (double)table.taps);
@@ -77,21 +91,24 @@ static const int32_t *checked_indices(lowering *lower, const node *self) {
     return indices;
 }
 
-bool lower_resample(lowering *lower, const node *self) {
+bool resample_steps(lowering *lower, const node *self) {
     const value *input = self->inputs[0], *weights = self->inputs[2];
-    if (input->type != LANNER_FLOAT32 || input->rank < 2 || !weights->data || !weights->count) return false;
+    if (input->type != LANNER_FLOAT32 || input->rank < 2 || !weights->data || !weights->count)
+        return false;
     const int32_t *indices = checked_indices(lower, self);
-    return indices && add_resample_step(lower, self, (blend_table){indices, weights->data, weights->shape[1]});
+    return indices &&
+           add_resample_step(lower, self, (blend_table){indices, weights->data, weights->shape[1]});
 }
 
-bool lower_gather(lowering *lower, const node *self) {
+bool gather_steps(lowering *lower, const node *self) {
     const value *input = self->inputs[0], *output = self->outputs[0];
     const int32_t *indices = checked_indices(lower, self);
     if (!indices) return false;
     if (self->inputs[1]->count == 1) {
         const view whole = view_of(lower, input);
-        const view part = narrowed(&whole, ((const axis_settings *)self->settings)->axis, indices[0], 1);
-        set_view(lower, output, reshaped(part, output->rank, output->shape));
+        const view part =
+            narrowed(&whole, ((const axis_settings *)self->settings)->axis, indices[0], 1);
+        set_view(lower, output, with_shape(part, output->rank, output->shape));
         return true;
     }
     return input->type == LANNER_FLOAT32 && input->rank >= 2 && self->inputs[1]->rank == 1 &&

@@ -4,10 +4,11 @@
 
 #include "cpu/lower.h"
 
-lowering_function lower_convolution, lower_deconvolution, lower_matmul, lower_pool;
-lowering_function lower_formula;
-lowering_function lower_reshape, lower_transpose, lower_slice, lower_expand, lower_concat, lower_pad;
-lowering_function lower_gather, lower_resample;
-lowering_function lower_reduce, lower_softmax, lower_local_response;
+lowering_function convolution_steps, deconvolution_steps, matmul_steps, pool_steps;
+lowering_function formula_steps;
+lowering_function reshape_steps, transpose_steps, slice_steps, expand_steps, concat_steps,
+    pad_steps;
+lowering_function gather_steps, resample_steps;
+lowering_function reduce_steps, softmax_steps, local_response_steps;
 
 #endif

@@ -18,7 +18,8 @@ typedef struct {
 } window_step;
 
 static range task_channels(const window_step *self, const task *work) {
-    return (range){work->columns.begin * self->lanes, MIN(work->columns.end * self->lanes, self->channels)};
+    return (range){work->columns.begin * self->lanes,
+                   MIN(work->columns.end * self->lanes, self->channels)};
 }
 
 static const float *from_channel(const task *work, int which, int64_t floats) {
@@ -33,7 +34,8 @@ typedef struct {
 } axis_taps;
 
 static axis_taps find_taps(const geometry *shape, int axis, int64_t at) {
-    const int64_t stride = shape->stride[axis], dilation = shape->dilation[axis], kernel = shape->kernel[axis];
+    const int64_t stride = shape->stride[axis], dilation = shape->dilation[axis],
+                  kernel = shape->kernel[axis];
     axis_taps all = {0, 1, kernel, window_origin(shape, axis, at), dilation};
     if (shape->transposed) {
         /* Only the taps for which the stride divides the position read any cell. */
@@ -45,10 +47,11 @@ static axis_taps find_taps(const geometry *shape, int axis, int64_t at) {
         all.cell_step = -MAX(all.step * dilation / stride, 1);
     }
     const int64_t size = shape->input[axis];
-    const index_range inside = shape->transposed ? indices_inside(size - 1 - all.cell, -all.cell_step, all.count, size)
-                                                 : indices_inside(all.cell, all.cell_step, all.count, size);
+    const index_range inside =
+        shape->transposed ? indices_inside(size - 1 - all.cell, -all.cell_step, all.count, size)
+                          : indices_inside(all.cell, all.cell_step, all.count, size);
     const int64_t count = MAX(inside.end - inside.begin, 0);
-    return (axis_taps){all.first + inside.begin * all.step, all.step, count,
+    return (axis_taps){all.first + inside.begin * all.step,     all.step,      count,
                        all.cell + inside.begin * all.cell_step, all.cell_step, count == all.count};
 }
 
@@ -57,7 +60,8 @@ static float average_factor(const window_step *self, const int64_t *at, int64_t 
     double cells = self->counts_padding ? 1 : (double)count;
     for (int axis = 0; axis < 3 && self->counts_padding; axis++) {
         const int64_t padded = shape->before[axis] + shape->input[axis] + shape->after[axis];
-        const index_range inside = indices_inside(at[axis] * shape->stride[axis], shape->dilation[axis], shape->kernel[axis], padded);
+        const index_range inside = indices_inside(
+            at[axis] * shape->stride[axis], shape->dilation[axis], shape->kernel[axis], padded);
         cells *= (double)(inside.end - inside.begin);
     }
     return (float)(1 / MAX(cells, 1));
@@ -69,16 +73,22 @@ static int64_t most_taps(const geometry *shape) {
     return count;
 }
 
-static int64_t list_taps(const window_step *self, int64_t image, const axis_taps *taps, int64_t *offsets, int64_t *numbers) {
+static int64_t list_taps(const window_step *self, int64_t image, const axis_taps *taps,
+                         int64_t *offsets, int64_t *numbers) {
     const geometry *shape = &self->shape;
     int64_t count = 0;
     for (int64_t z = 0; z < taps[0].count; z++) {
         for (int64_t y = 0; y < taps[1].count; y++) {
-            const int64_t line = (image * shape->input[0] + taps[0].cell + z * taps[0].cell_step) * shape->input[1] + taps[1].cell + y * taps[1].cell_step;
-            const int64_t row = (taps[0].first + z * taps[0].step) * shape->kernel[1] + taps[1].first + y * taps[1].step;
+            const int64_t line =
+                (image * shape->input[0] + taps[0].cell + z * taps[0].cell_step) * shape->input[1] +
+                taps[1].cell + y * taps[1].cell_step;
+            const int64_t row = (taps[0].first + z * taps[0].step) * shape->kernel[1] +
+                                taps[1].first + y * taps[1].step;
             for (int64_t x = 0; x < taps[2].count; x++, count++) {
                 numbers[count] = row * shape->kernel[2] + taps[2].first + x * taps[2].step;
-                offsets[count] = (line * shape->input[2] + taps[2].cell + x * taps[2].cell_step) * self->input_pitch + numbers[count] * self->tap_pitch;
+                offsets[count] = (line * shape->input[2] + taps[2].cell + x * taps[2].cell_step) *
+                                     self->input_pitch +
+                                 numbers[count] * self->tap_pitch;
             }
         }
     }
@@ -86,9 +96,11 @@ static int64_t list_taps(const window_step *self, int64_t image, const axis_taps
 }
 
 /* Each run of pixels whose taps are the same, but for a shift, is one call. */
-static void combine_line(const window_step *self, const task *work, tap_run *run, line_part line, float *output) {
+static void combine_line(const window_step *self, const task *work, tap_run *run, line_part line,
+                         float *output) {
     const geometry *shape = &self->shape;
-    const int64_t output_step = shape->transposed ? shape->stride[2] : 1, input_step = shape->transposed ? 1 : shape->stride[2];
+    const int64_t output_step = shape->transposed ? shape->stride[2] : 1,
+                  input_step = shape->transposed ? 1 : shape->stride[2];
     const int64_t begin = line.at[2], end = begin + line.count;
     int64_t *offsets = work->scratch, *numbers = offsets + most_taps(shape);
     axis_taps taps[3] = {find_taps(shape, 0, line.at[0]), find_taps(shape, 1, line.at[1])};
@@ -99,9 +111,11 @@ static void combine_line(const window_step *self, const task *work, tap_run *run
     for (int64_t phase = begin; phase < MIN(begin + output_step, end); phase++) {
         for (line.at[2] = phase; line.at[2] < end; line.at[2] += run->pixels * output_step) {
             taps[2] = find_taps(shape, 2, line.at[2]);
-            const int64_t last_cell = taps[2].cell + (shape->transposed ? 0 : (taps[2].count - 1) * taps[2].cell_step);
+            const int64_t last_cell =
+                taps[2].cell + (shape->transposed ? 0 : (taps[2].count - 1) * taps[2].cell_step);
             run->pixels = !taps[2].is_whole ? 1 : divide_up(end - line.at[2], output_step);
-            if (taps[2].count) run->pixels = MIN(run->pixels, (shape->input[2] - 1 - last_cell) / input_step + 1);
+            if (taps[2].count)
+                run->pixels = MIN(run->pixels, (shape->input[2] - 1 - last_cell) / input_step + 1);
             run->count = list_taps(self, line.image, taps, offsets, numbers);
             run->factor = self->averages ? average_factor(self, line.at, run->count) : 1;
             run->output = output + (line.at[2] - begin) * self->output.pitch;
@@ -121,12 +135,15 @@ static void combine_rows(const window_step *self, const task *work, range rows) 
                    .clip = self->output.clip};
     while (rows.begin < rows.end) {
         const line_part line = first_line(&self->shape, rows);
-        combine_line(self, work, &run, line, (float *)work->data[STEP_OUTPUT] + (rows.begin * self->output.pitch + channels.begin));
+        combine_line(self, work, &run, line,
+                     (float *)work->data[STEP_OUTPUT] +
+                         (rows.begin * self->output.pitch + channels.begin));
         rows.begin += line.count;
     }
 }
 
-/* Does the first lines of `rows` that share their kernel rows, and returns how many rows that is. */
+/* Does the first lines of `rows` that share their kernel rows, and returns how many rows that is.
+ */
 static int64_t slide_rows(const window_step *self, const task *work, range rows) {
     const geometry *shape = &self->shape;
     const line_part line = first_line(shape, rows);
@@ -137,24 +154,38 @@ static int64_t slide_rows(const window_step *self, const task *work, range rows)
     }
     int64_t height = 1;
     if (taps.is_whole && line.count == shape->output[2]) {
-        const int64_t whole_lines = (shape->input[1] - kernel_extent(shape, 1) - taps.cell) / shape->stride[1] + 1;
-        height = MIN(MIN(whole_lines, shape->output[1] - line.at[1]), range_length(rows) / line.count);
+        const int64_t whole_lines =
+            (shape->input[1] - kernel_extent(shape, 1) - taps.cell) / shape->stride[1] + 1;
+        height =
+            MIN(MIN(whole_lines, shape->output[1] - line.at[1]), range_length(rows) / line.count);
     }
     const range channels = task_channels(self, work);
     const int64_t input_line = shape->input[2] * self->input_pitch;
     const sliding_window area = {
-        height, line.count, range_length(channels), taps.count, shape->kernel[2], shape->stride[2],
-        .input = from_channel(work, STEP_INPUT, (line.image * shape->input[1] + taps.cell) * input_line + channels.begin),
+        height,
+        line.count,
+        range_length(channels),
+        taps.count,
+        shape->kernel[2],
+        shape->stride[2],
+        .input =
+            from_channel(work, STEP_INPUT,
+                         (line.image * shape->input[1] + taps.cell) * input_line + channels.begin),
         .input_pixel = self->input_pitch,
         .input_line = shape->stride[1] * input_line,
         .kernel_line = shape->dilation[1] * input_line,
-        .input_width = MIN(shape->input[2], MAX(window_origin(shape, 2, line.at[2] + line.count - 1) + shape->kernel[2], 0)),
+        .input_width =
+            MIN(shape->input[2],
+                MAX(window_origin(shape, 2, line.at[2] + line.count - 1) + shape->kernel[2], 0)),
         .first_column = window_origin(shape, 2, line.at[2]),
-        .weights = from_channel(work, STEP_WEIGHTS, channels.begin * shape->taps + taps.first * shape->kernel[2] * self->lanes),
+        .weights = from_channel(work, STEP_WEIGHTS,
+                                channels.begin * shape->taps +
+                                    taps.first * shape->kernel[2] * self->lanes),
         .taps = shape->taps,
         .bias = from_channel(work, STEP_BIAS, channels.begin),
         .clip = self->output.clip,
-        .output = (float *)work->data[STEP_OUTPUT] + (rows.begin * self->output.pitch + channels.begin),
+        .output =
+            (float *)work->data[STEP_OUTPUT] + (rows.begin * self->output.pitch + channels.begin),
         .output_pixel = self->output.pitch,
         .output_line = shape->output[2] * self->output.pitch};
     self->slide(&area);
@@ -181,24 +212,27 @@ static lanner_status run_window(const task *work) {
 }
 
 /* `plan` has the geometry and the rule. */
-static void add_window_step(lowering *lower, const char *kernel, window_step plan, const view *input, const layer_views *views) {
+static void add_window_step(lowering *lower, const char *kernel, window_step plan,
+                            const view *input, const layer_views *views) {
     const geometry *shape = &plan.shape;
     const instruction_set isa = lower->target->isa;
     window_step *self = BUILD_NEW(lower->build, window_step, 1);
-    step *added = add_layer_step(lower, kernel, run_window, self, read_rows(lower, input, 1, map_geometry(lower, shape)), views);
+    step *added = add_layer_step(lower, kernel, run_window, self,
+                                 read_rows(lower, input, 1, map_geometry(lower, shape)), views);
     if (!added) return;
     plan.output = plan_output(lower, views, false);
     plan.channels = views->output.shape[1];
     plan.lanes = lower->target->lanes;
     plan.input_pitch = input->strides[0];
     plan.combine = PICK(combine_taps, isa);
-    if (plan.rule == TAPS_WEIGHTED && !shape->transposed && shape->first_axis > 0 && shape->dilation[2] == 1 &&
-        can_slide(shape->kernel[1], shape->kernel[2], shape->stride[2]))
+    if (plan.rule == TAPS_WEIGHTED && !shape->transposed && shape->first_axis > 0 &&
+        shape->dilation[2] == 1 && can_slide(shape->kernel[1], shape->kernel[2], shape->stride[2]))
         plan.slide = PICK(slide_depthwise, isa);
     *self = plan;
     added->columns = divide_up(plan.channels, plan.lanes);
     added->scratch_bytes = 2 * (size_t)most_taps(shape) * sizeof(int64_t);
-    const double taps = (double)most_taps(shape) / (shape->transposed ? (double)pixel_count(shape->stride) : 1);
+    const double taps =
+        (double)most_taps(shape) / (shape->transposed ? (double)pixel_count(shape->stride) : 1);
     added->cell_cost = taps * (plan.slide ? 0.6 : 1) + output_cost(lower, &plan.output, 1);
 }
 
@@ -217,22 +251,27 @@ static view repeated_channels(lowering *lower, const value *input, int64_t times
 }
 
 static geometry layer_geometry(const node *layer) {
-    return make_geometry(&((const convolution_settings *)layer->settings)->window, layer->inputs[LAYER_INPUT],
-                         layer->outputs[0], layer->op == &deconvolution_operator);
+    return make_geometry(&((const convolution_settings *)layer->settings)->window,
+                         layer->inputs[LAYER_INPUT], layer->outputs[0],
+                         layer->op == &deconvolution_operator);
 }
 
-void lower_depthwise(lowering *lower, const node *layer) {
+void depthwise_steps(lowering *lower, const node *layer) {
     const value *input = layer->inputs[LAYER_INPUT];
-    const view matrix = repeated_channels(lower, input, layer->outputs[0]->shape[1] / input->shape[1]);
+    const view matrix =
+        repeated_channels(lower, input, layer->outputs[0]->shape[1] / input->shape[1]);
     const layer_views views = view_layer(lower, layer, order_with_last(input->rank, 1));
-    add_window_step(lower, "depthwise", (window_step){layer_geometry(layer), .rule = TAPS_WEIGHTED}, &matrix, &views);
+    add_window_step(lower, "depthwise", (window_step){layer_geometry(layer), .rule = TAPS_WEIGHTED},
+                    &matrix, &views);
 }
 
-bool lower_pool(lowering *lower, const node *self) {
+bool pool_steps(lowering *lower, const node *self) {
     const pool_settings *settings = self->settings;
     const value *input = self->inputs[0];
     const int64_t *kernel = settings->window.kernel;
-    if (input->type != LANNER_FLOAT32 || (double)kernel[0] * (double)kernel[1] * (double)kernel[2] > INT32_MAX) return false;
+    if (input->type != LANNER_FLOAT32 ||
+        (double)kernel[0] * (double)kernel[1] * (double)kernel[2] > INT32_MAX)
+        return false;
     const axis_order order = order_with_last(input->rank, 1);
     const view matrix = matrix_input(lower, input, order);
     const layer_views views = {.output = matrix_output(lower, self->outputs[0], order, true)};
@@ -245,27 +284,31 @@ bool lower_pool(lowering *lower, const node *self) {
 }
 
 /* A product gives every input pixel its contribution through each tap; each output sums its own. */
-bool lower_deconvolution(lowering *lower, const node *self) {
+bool deconvolution_steps(lowering *lower, const node *self) {
     const value *input = self->inputs[LAYER_INPUT];
     if (input->type != LANNER_FLOAT32 || !self->inputs[LAYER_WEIGHTS]->count) return false;
     if (is_depthwise(self)) {
-        lower_depthwise(lower, self);
+        depthwise_steps(lower, self);
         return true;
     }
     const axis_order order = order_with_last(input->rank, 1);
     const view matrix = matrix_input(lower, input, order);
     const layer_views views = view_layer(lower, self, order);
     const weight_layout *layout = &views.layout;
-    const layer_views first = {.weights = views.weights, .layout = *layout,
-                               .output = temporary_matrix(lower, matrix.shape[0], layout->groups * layout->columns)};
+    const layer_views first = {
+        .weights = views.weights,
+        .layout = *layout,
+        .output = temporary_matrix(lower, matrix.shape[0], layout->groups * layout->columns)};
     if (input->count) add_matrix_product(lower, &matrix, &first);
 
     window_step plan = {layer_geometry(self), .rule = TAPS_SUM};
     const int64_t channels = plan.tap_pitch = layout->columns / plan.shape.taps;
     for (int64_t group = 0; group < layout->groups && build_ok(lower->build); group++) {
         const view products = narrowed(&first.output, 1, group * layout->columns, layout->columns);
-        layer_views part = {.epilogue = views.epilogue, .output = narrowed(&views.output, 1, group * channels, channels)};
-        if (views.residual.buffer) part.residual = narrowed(&views.residual, 1, group * channels, channels);
+        layer_views part = {.epilogue = views.epilogue,
+                            .output = narrowed(&views.output, 1, group * channels, channels)};
+        if (views.residual.buffer)
+            part.residual = narrowed(&views.residual, 1, group * channels, channels);
         if (views.bias.buffer) part.bias = narrowed(&views.bias, 0, group * channels, channels);
         add_window_step(lower, "overlap", plan, &products, &part);
     }
