@@ -3,9 +3,11 @@
 
 #include <string.h>
 
+extern const onnx_operator onnx_attention_operators[];
 extern const onnx_operator onnx_elementwise_operators[];
 extern const onnx_operator onnx_indexing_operators[];
 extern const onnx_operator onnx_layer_operators[];
+extern const onnx_operator onnx_microsoft_attention_operators[];
 extern const onnx_operator onnx_movement_operators[];
 extern const onnx_operator onnx_normalization_operators[];
 extern const onnx_operator onnx_point_operators[];
@@ -14,23 +16,29 @@ extern const onnx_operator onnx_recurrent_operators[];
 extern const onnx_operator onnx_reduction_operators[];
 extern const onnx_operator onnx_resize_operators[];
 extern const onnx_operator onnx_sampling_operators[];
+extern const onnx_operator onnx_sequence_operators[];
 extern const onnx_operator onnx_shape_operators[];
 extern const onnx_operator onnx_signal_operators[];
 
-const onnx_operator *const onnx_operator_tables[] = {onnx_elementwise_operators,
-                                                     onnx_indexing_operators,
-                                                     onnx_layer_operators,
-                                                     onnx_movement_operators,
-                                                     onnx_normalization_operators,
-                                                     onnx_point_operators,
-                                                     onnx_random_operators,
-                                                     onnx_recurrent_operators,
-                                                     onnx_reduction_operators,
-                                                     onnx_resize_operators,
-                                                     onnx_sampling_operators,
-                                                     onnx_shape_operators,
-                                                     onnx_signal_operators,
-                                                     NULL};
+const onnx_operator *const onnx_operator_tables[] = {
+    onnx_attention_operators,
+    onnx_elementwise_operators,
+    onnx_indexing_operators,
+    onnx_layer_operators,
+    onnx_microsoft_attention_operators,
+    onnx_movement_operators,
+    onnx_normalization_operators,
+    onnx_point_operators,
+    onnx_random_operators,
+    onnx_recurrent_operators,
+    onnx_reduction_operators,
+    onnx_resize_operators,
+    onnx_sampling_operators,
+    onnx_sequence_operators,
+    onnx_shape_operators,
+    onnx_signal_operators,
+    NULL,
+};
 
 /* What a composite node keeps of its call. */
 typedef struct {
@@ -103,10 +111,18 @@ void emit_operator(const onnx_call *call) {
             build_fail(call->build, LANNER_INVALID_MODEL, "it has no output %zu", i + 1);
 }
 
+value *continue_as(const onnx_call *call, const onnx_operator *stage, value *const *inputs,
+                   size_t count) {
+    onnx_call next = *call;
+    next.op = stage, next.inputs = inputs, next.input_count = count;
+    emit_operator(&next);
+    return build_ok(call->build) ? call->outputs[0] : failed_value();
+}
+
 value *emit_stage(const onnx_call *call, const onnx_operator *stage, value *const *inputs,
                   size_t count) {
-    value *result = failed_value();
-    emit_operator(
-        &(onnx_call){call->build, stage, call->opset, call->attributes, inputs, count, &result, 1});
-    return result;
+    value *result = NULL;
+    onnx_call single = *call;
+    single.outputs = &result, single.output_count = 1;
+    return continue_as(&single, stage, inputs, count);
 }

@@ -76,8 +76,10 @@ extern const onnx_operator *const onnx_operator_tables[];
 void expand_translation(builder *build, const node *self, value **outputs);
 /* Translates the call now or, if it must wait for shapes, emits a composite node. */
 void emit_operator(const onnx_call *call);
-/* For a DIRECT translation, part of whose work needs shapes: emits that part as another operator,
- * with the same attributes and one output. */
+/* For work that must wait for shapes or contents: these emit it as another operator with the same
+ * attributes. The first gives the node's outputs, and the second one value. */
+value *continue_as(const onnx_call *call, const onnx_operator *stage, value *const *inputs,
+                   size_t count);
 value *emit_stage(const onnx_call *call, const onnx_operator *stage, value *const *inputs,
                   size_t count);
 /* For a DIRECT translation that finds it needs shapes after all: if some are unknown, emits the

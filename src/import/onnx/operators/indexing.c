@@ -32,14 +32,19 @@ static value *scatter_rows(const onnx_call *call, value *rows, value *offsets, v
                                                 BINARY_MAX, BINARY_MIN, BINARY_ADD};
     const int reduction = choice_attribute(call, "reduction", "none|add|mul|max|min|mean");
     const scatter_settings settings = {reduction != NONE, functions[reduction]};
-    const lanner_type type = rows->type, wide = reduction == MEAN ? LANNER_FLOAT64 : type;
+    const lanner_type type = rows->type, wide = reduction != MEAN     ? type
+                                                : type_is_float(type) ? LANNER_FLOAT64
+                                                                      : LANNER_INT64;
     if (wide != type) rows = cast(call, rows, wide), updates = cast(call, updates, wide);
     value *result = emit(call->build, &scatter_operator, &settings, INPUTS(rows, offsets, updates));
     if (reduction != MEAN) return result;
     value *counts = emit(call->build, &scatter_operator, &settings,
                          INPUTS(filled(call, wide, 1, 1, rows->shape), offsets,
                                 filled(call, wide, 1, offsets->rank, offsets->shape)));
-    return cast(call, divide(call, result, along_axis(call, counts, 0, result->rank)), type);
+    counts = along_axis(call, counts, 0, result->rank);
+    if (!type_is_float(type)) /* the mean rounds down */
+        result = subtract(call, result, binary(call, BINARY_MODULO, result, counts));
+    return cast(call, divide(call, result, counts), type);
 }
 
 static value *scatter_along(const onnx_call *call, value *x, int axis, value *indices,
@@ -86,13 +91,19 @@ static value *tensor_scatter(const onnx_call *call) {
 
 static value *max_unpool(const onnx_call *call) {
     value *x = call->inputs[0];
-    const window frame = window_attributes(call);
-    if (!expect_rank(call, x, "the input", frame.rank + 2, frame.rank + 2)) return NULL;
+    const integer_list kernel = list_attribute(call, "kernel_shape"),
+                       strides = list_attribute(call, "strides"),
+                       pads = list_attribute(call, "pads");
+    if (!expect(call, kernel.count + 2 == (size_t)x->rank,
+                "expected a kernel size for each spatial axis"))
+        return NULL;
     shape_settings target = shape_from(call, (integer_list){x->shape, (size_t)x->rank});
-    for (int axis = 0; axis < frame.rank; axis++)
-        target.shape[axis + 2] =
-            MIN(times(x->shape[axis + 2] - 1, frame.stride[axis]), INT64_MAX / 2) +
-            frame.kernel[axis] - frame.before[axis] - frame.after[axis];
+    for (size_t i = 0; i < kernel.count; i++) {
+        const double size = (double)(x->shape[i + 2] - 1) * (double)item_or(strides, i, 1) +
+                            (double)kernel.items[i] - (double)item_or(pads, i, 0) -
+                            (double)item_or(pads, kernel.count + i, 0);
+        target.shape[i + 2] = read_integer(LANNER_FLOAT64, &size, 0);
+    }
     if (operand(call, 2)) target = shape_from(call, list_input(call, 2));
     value *zeros = filled(call, x->type, 0, target.rank, target.shape);
     return reshape_like(call,

@@ -28,12 +28,9 @@ static value *random_numbers(const onnx_call *call) {
 
 /* The rest of the work needs shapes: a composite whose first input is the uniform noise. */
 static value *with_noise(const onnx_call *call, const onnx_operator *rest, value *like) {
-    value *inputs[] = {uniform_like(call, like), call->inputs[0], operand(call, 1),
-                       operand(call, 2)};
-    onnx_call next = *call;
-    next.op = rest, next.inputs = inputs, next.input_count = COUNT_OF(inputs);
-    emit_operator(&next);
-    return call->outputs[0];
+    return continue_as(
+        call, rest,
+        INPUTS(uniform_like(call, like), call->inputs[0], operand(call, 1), operand(call, 2)));
 }
 
 static value *compare_with_noise(const onnx_call *call) {
