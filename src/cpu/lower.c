@@ -3,8 +3,10 @@
 
 #include "cpu/layout.h"
 #include "cpu/steps/steps.h"
+#include "ops/attention.h"
 #include "ops/layer.h"
 #include "ops/movement.h"
+#include "ops/recurrent.h"
 #include "ops/reduce.h"
 
 static const struct {
@@ -29,6 +31,14 @@ static const struct {
     {&reduce_operator, reduce_steps},
     {&softmax_operator, softmax_steps},
     {&local_response_operator, local_response_steps},
+    {&attention_operator, attention_steps},
+    {&normalize_operator, normalize_steps},
+    {&recurrent_operator, recurrent_steps},
+    {&gather_operator, lookup_steps},
+    {&unary_operator, mixed_steps},
+    {&binary_operator, mixed_steps},
+    {&cast_operator, mixed_steps},
+    {&where_operator, mixed_steps},
 };
 
 step *add_step(lowering *lower, const char *kernel, step_function *run, const void *settings,
@@ -68,24 +78,31 @@ static lanner_status run_reference_step(const task *work) {
     return run_reference(&call, work->error);
 }
 
-static void lower_to_reference(lowering *lower, const node *self) {
+step *add_dense_step(lowering *lower, const char *kernel, step_function *run, const void *settings,
+                     int64_t rows) {
+    const node *self = lower->node;
     const size_t count = self->input_count + self->output_count;
     view *views = BUILD_NEW(lower->build, view, count);
-    reference_step *settings = BUILD_NEW(lower->build, reference_step, 1);
-    if (!settings) return;
-    *settings = (reference_step){self, lower->target->threads};
+    if (!views) return NULL;
     for (size_t i = 0; i < count; i++) {
         if (i >= self->input_count)
             views[i] = dense_output(lower, self->outputs[i - self->input_count]);
         else if (self->inputs[i]) views[i] = dense_input(lower, self->inputs[i]);
     }
-    step *added = add_step(lower, "reference", run_reference_step, settings, 1, count);
-    if (!added) return;
-    for (size_t i = 0; i < count; i++) {
+    step *added = add_step(lower, kernel, run, settings, rows, count);
+    for (size_t i = 0; added && i < count; i++) {
         if (!views[i].buffer) continue;
         added->operands[i] = i < self->input_count ? read_all(&views[i]) : write_all(&views[i]);
-        added->cell_cost += 2 * (double)view_count(&views[i]);
+        added->cell_cost += 2 * (double)view_count(&views[i]) / (double)rows;
     }
+    return added;
+}
+
+static void lower_to_reference(lowering *lower, const node *self) {
+    reference_step *settings = BUILD_NEW(lower->build, reference_step, 1);
+    step *added = add_dense_step(lower, "reference", run_reference_step, settings, 1);
+    if (!added) return;
+    *settings = (reference_step){self, lower->target->threads};
     added->scratch_bytes = node_scratch_bytes(self);
     added->exact_denormals = true;
 }

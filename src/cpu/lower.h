@@ -64,6 +64,10 @@ view constant_view(lowering *lower, const void *data, size_t element_size, int64
 step *add_step(lowering *lower, const char *kernel, step_function *run, const void *settings,
                int64_t rows, size_t operand_count);
 
+/* The same for the node being lowered, with its inputs and then its outputs as dense operands. */
+step *add_dense_step(lowering *lower, const char *kernel, step_function *run, const void *settings,
+                     int64_t rows);
+
 /* The step's rows are the first `row_rank` axes of the view, or map to them. */
 operand read_rows(lowering *lower, const view *source, int row_rank, const row_map *map);
 operand write_rows(lowering *lower, const view *target, int row_rank);

@@ -17,12 +17,12 @@ double read_real(lanner_type type, const void *data, size_t index) {
     }
 }
 
-static int64_t saturate(lanner_type type, double number) {
+int64_t saturate(lanner_type type, double number) {
     const bool is_signed =
         type == LANNER_INT8 || type == LANNER_INT16 || type == LANNER_INT32 || type == LANNER_INT64;
     const int bits = 8 * (int)lanner_type_size(type) - is_signed;
-    const double bound = ldexp(1, bits);
     const uint64_t largest = UINT64_MAX >> (64 - bits);
+    const double bound = (double)largest + 1;
     if (isnan(number)) return 0;
     if (number >= bound) return (int64_t)largest;
     if (!is_signed) return number <= 0 ? 0 : (int64_t)(uint64_t)number;

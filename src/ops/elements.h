@@ -8,6 +8,9 @@ double read_real(lanner_type type, const void *data, size_t index);
 /* Rounds to a float type. To an integer type it truncates and saturates, and NaN gives 0. */
 void write_real(lanner_type type, void *data, size_t index, double number);
 
+/* The integer that write_real() would write, as read_integer() would give it. Not for booleans. */
+int64_t saturate(lanner_type type, double number);
+
 /* A uint64 keeps its bits. A float converts as in write_real(). */
 int64_t read_integer(lanner_type type, const void *data, size_t index);
 /* A narrower integer type wraps around. */

@@ -102,10 +102,7 @@ int64_t apply_integer_unary(const unary_settings *settings, lanner_type type, in
     /* A result that equals the argument keeps the digits that a double has no room for. */
     const double real = type == LANNER_UINT64 ? (double)(uint64_t)x : (double)x;
     const double result = apply_unary(settings, real);
-    if (result == real) return x;
-    _Alignas(int64_t) char element[sizeof(int64_t)];
-    write_real(type, element, 0, result);
-    return read_integer(type, element, 0);
+    return result == real ? x : saturate(type, result);
 }
 
 static int64_t integer_power(lanner_type type, int64_t base, int64_t exponent) {

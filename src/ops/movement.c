@@ -272,16 +272,16 @@ static lanner_status gather_shape(node *self, lanner_error *error) {
     return LANNER_OK;
 }
 
-static lanner_status gather_reference(const operands *call, lanner_error *error) {
+lanner_status gather_slices(const operands *call, int64_t begin, int64_t end, lanner_error *error) {
     const node *self = call->node;
     const value *input = self->inputs[0], *indices = self->inputs[1];
     const int axis = axis_of(self);
-    const int64_t size = input->shape[axis], blocks = shape_product(input->shape, 0, axis);
+    const int64_t size = input->shape[axis], count = (int64_t)indices->count;
     const size_t bytes =
         (size_t)shape_product(input->shape, axis + 1, input->rank) * lanner_type_size(input->type);
-    char *output = call->outputs[0];
-    for (int64_t block = 0; block < blocks; block++)
-        for (size_t i = 0; i < indices->count; i++, output += bytes) {
+    char *output = (char *)call->outputs[0] + (size_t)begin * bytes;
+    for (int64_t block = begin / count, i = begin % count; begin < end; block++, i = 0)
+        for (; i < count && begin < end; i++, begin++, output += bytes) {
             const int64_t index = indices->type == LANNER_INT64
                                       ? ((const int64_t *)call->inputs[1])[i]
                                       : ((const int32_t *)call->inputs[1])[i];
@@ -296,6 +296,12 @@ static lanner_status gather_reference(const operands *call, lanner_error *error)
             else memcpy(output, source, bytes);
         }
     return LANNER_OK;
+}
+
+static lanner_status gather_reference(const operands *call, lanner_error *error) {
+    const node *self = call->node;
+    const int64_t blocks = shape_product(self->inputs[0]->shape, 0, axis_of(self));
+    return gather_slices(call, 0, blocks * (int64_t)self->inputs[1]->count, error);
 }
 
 /* The output's first axis is that of the indices when gathering along axis 0, else that of x. */

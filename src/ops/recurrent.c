@@ -67,8 +67,7 @@ static lanner_status recurrent_shape(node *self, lanner_error *error) {
     recurrent_settings *settings = self->settings;
     TRY(check_recurrent_inputs(self, error));
     for (int i = 0; i < 3 && !settings->has_activations; i++)
-        settings->activations[i] =
-            (unary_settings){i == 0 && settings->cell != CELL_PLAIN ? UNARY_SIGMOID : UNARY_TANH};
+        settings->activations[i] = (unary_settings){usual_activation(settings->cell, i)};
     const recurrent_sizes size = measure_recurrent(self);
     keep_shape(self);
     self->outputs[0]->shape[2] = size.hidden;
@@ -183,22 +182,27 @@ static void run_item(recurrence *state, int64_t item, int64_t length) {
     if (state->settings->cell == CELL_LSTM) write_row(state->call, 2, item, state->cell);
 }
 
+lanner_status read_sequence_length(const node *self, const void *lengths, int64_t item,
+                                   int64_t *length, lanner_error *error) {
+    const int64_t steps = measure_recurrent(self).steps;
+    *length = lengths ? read_integer(self->inputs[RECURRENT_LENGTHS]->type, lengths, (size_t)item)
+                      : steps;
+    if (*length >= 0 && *length <= steps) return LANNER_OK;
+    return node_error(error, LANNER_INVALID_ARGUMENT, self,
+                      "expected sequence lengths from 0 to %" PRId64 ", found %" PRId64, steps,
+                      *length);
+}
+
 static lanner_status recurrent_reference(const operands *call, lanner_error *error) {
     const node *self = call->node;
-    const value *lengths = self->inputs[RECURRENT_LENGTHS];
     recurrence state = {call, self->settings, measure_recurrent(self), call->scratch};
     state.cell = state.hidden + state.size.hidden;
     state.spare = state.cell + state.size.cell;
     state.products = state.spare + state.size.cell;
     if (self->outputs[0]->count) memset(call->outputs[0], 0, value_bytes(self->outputs[0]));
     for (int64_t item = 0; item < state.size.batch; item++) {
-        const int64_t length =
-            lengths ? read_integer(lengths->type, call->inputs[RECURRENT_LENGTHS], (size_t)item)
-                    : state.size.steps;
-        if (length < 0 || length > state.size.steps)
-            return node_error(error, LANNER_INVALID_ARGUMENT, self,
-                              "expected sequence lengths from 0 to %" PRId64 ", found %" PRId64,
-                              state.size.steps, length);
+        int64_t length;
+        TRY(read_sequence_length(self, call->inputs[RECURRENT_LENGTHS], item, &length, error));
         run_item(&state, item, length);
     }
     return LANNER_OK;

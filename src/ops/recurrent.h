@@ -62,4 +62,12 @@ typedef struct {
 } recurrent_sizes;
 recurrent_sizes measure_recurrent(const node *self);
 
+/* An item's number of steps, checked. `lengths` is that input's data, or NULL. */
+lanner_status read_sequence_length(const node *self, const void *lengths, int64_t item,
+                                   int64_t *length, lanner_error *error);
+
+static inline unary_function usual_activation(cell_kind cell, int index) {
+    return index == 0 && cell != CELL_PLAIN ? UNARY_SIGMOID : UNARY_TANH;
+}
+
 #endif

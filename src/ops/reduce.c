@@ -57,10 +57,7 @@ static const struct {
 static accumulator identity_of(reduce_function function, lanner_type type) {
     const double identity = reductions[function].identity;
     if (type_is_float(type)) return (accumulator){.real = identity};
-    if (type == LANNER_BOOL) return (accumulator){.integer = identity > 0};
-    _Alignas(int64_t) char element[sizeof(int64_t)];
-    write_real(type, element, 0, identity);
-    return (accumulator){.integer = read_integer(type, element, 0)};
+    return (accumulator){.integer = type == LANNER_BOOL ? identity > 0 : saturate(type, identity)};
 }
 
 static void reduce_run(const operands *call, binary_function step, const walker *walk) {

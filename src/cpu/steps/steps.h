@@ -10,5 +10,6 @@ lowering_function reshape_steps, transpose_steps, slice_steps, expand_steps, con
     pad_steps;
 lowering_function gather_steps, resample_steps;
 lowering_function reduce_steps, softmax_steps, local_response_steps;
+lowering_function attention_steps, normalize_steps, recurrent_steps, lookup_steps, mixed_steps;
 
 #endif

@@ -1,0 +1,29 @@
+/* Attention for one head, without ever holding all of its scores. */
+#ifndef LANNER_CPU_KERNELS_ATTENTION_H
+#define LANNER_CPU_KERNELS_ATTENTION_H
+
+#include "base/machine.h"
+#include "ops/attention.h"
+
+/* Keys that are scored at a time: their scores, keys and values stay in the first-level cache. */
+#define ATTENTION_KEY_BLOCK 64
+
+/* Rows are contiguous, and pitches count floats. */
+typedef struct {
+    const attention_settings *settings;
+    int64_t first_query, query_count, key_count, depth, value_depth;
+    const float *queries, *keys, *values;
+    const float *mask; /* may be NULL; a pitch of 0 repeats one row */
+    float *output;
+    int64_t query_pitch, key_pitch, value_pitch, mask_pitch, output_pitch;
+    float *scratch; /* attention_scratch_rows() rows of a full panel */
+} attention_head;
+
+static inline int64_t attention_scratch_rows(int64_t depth, int64_t value_depth) {
+    return depth + value_depth + ATTENTION_KEY_BLOCK;
+}
+
+typedef void attention_kernel(const attention_head *head);
+DECLARE_VARIANTS(attention_kernel, attend_head);
+
+#endif

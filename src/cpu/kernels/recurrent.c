@@ -1,0 +1,153 @@
+/* Steps recurrent cells. With so few rows a product is bound by reading its weights, which are
+ * therefore used as they lie. */
+#include "cpu/kernels/recurrent.h"
+
+#include "cpu/kernels/math.h"
+
+#define MOST_SUMS 8
+
+/* output = input x weights + bias. The output's rows are as far apart as the weights'. */
+typedef struct {
+    float *output;
+    const float *input, *weights, *bias;
+    int64_t depth, columns, pitch;
+} thin_product;
+
+INLINE void multiply_columns(const thin_product *p, int64_t column, int rows, int vectors,
+                             size_t lanes) {
+    vf32 sums[MOST_SUMS] = {0};
+    const float *weights = p->weights + column;
+    for (int64_t k = 0; k < p->depth; k++, weights += p->pitch) {
+        UNROLL
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i] =
+                vf32_fma(vf32_splat(p->input[i / vectors * p->depth + k]),
+                         vf32_load_partial(weights + i % vectors * VF32_LANES, lanes), sums[i]);
+    }
+    UNROLL
+    for (int i = 0; i < rows * vectors; i++) {
+        const int64_t at = column + i % vectors * VF32_LANES;
+        if (p->bias) sums[i] += vf32_load_partial(p->bias + at, lanes);
+        vf32_store_partial(p->output + i / vectors * p->pitch + at, sums[i], lanes);
+    }
+}
+
+INLINE void multiply_rows(const thin_product *p, int rows) {
+    const int vectors = MOST_SUMS / rows;
+    int64_t column = 0;
+    for (; column + vectors * VF32_LANES <= p->columns; column += vectors * VF32_LANES)
+        multiply_columns(p, column, rows, vectors, VF32_LANES);
+    for (; column < p->columns; column += VF32_LANES)
+        multiply_columns(p, column, rows, 1, lanes_at(column, p->columns));
+}
+
+static void multiply(thin_product p, int64_t rows) {
+    if (rows == 1) multiply_rows(&p, 1);
+    else if (rows == 2) multiply_rows(&p, 2);
+    else if (rows == 3) multiply_rows(&p, 3);
+    else multiply_rows(&p, RECURRENT_ITEMS);
+}
+
+/* A vector's worth of one item's cell at one step. */
+typedef struct {
+    const float *gates, *products; /* the input's and the state's share of the first gate */
+    float *hidden, *cell, *spare;
+    int64_t size;
+    size_t lanes;
+} cell_part;
+
+INLINE vf32 load(const cell_part *part, const float *gates, int gate) {
+    return vf32_load_partial(gates + gate * part->size, part->lanes);
+}
+
+INLINE vf32 gate_input(const cell_part *part, int gate) {
+    return load(part, part->gates, gate) + load(part, part->products, gate);
+}
+
+typedef enum { PLAIN, LSTM, RESET, GRU, LINEAR_GRU } cell_update;
+
+INLINE void update_part(const cell_part *part, cell_update update) {
+    if (update == PLAIN) {
+        vf32_store_partial(part->hidden, vf32_tanh(gate_input(part, 0)), part->lanes);
+    } else if (update == LSTM) {
+        const vf32 cell = vf32_sigmoid(gate_input(part, 2)) * load(part, part->cell, 0) +
+                          vf32_sigmoid(gate_input(part, 0)) * vf32_tanh(gate_input(part, 3));
+        vf32_store_partial(part->cell, cell, part->lanes);
+        vf32_store_partial(part->hidden, vf32_sigmoid(gate_input(part, 1)) * vf32_tanh(cell),
+                           part->lanes);
+    } else if (update == RESET) {
+        vf32_store_partial(part->spare,
+                           vf32_sigmoid(gate_input(part, 1)) * load(part, part->hidden, 0),
+                           part->lanes);
+    } else {
+        vf32 from_state = load(part, part->products, 2);
+        if (update == LINEAR_GRU) from_state *= vf32_sigmoid(gate_input(part, 1));
+        const vf32 kept = vf32_sigmoid(gate_input(part, 0));
+        const vf32 candidate = vf32_tanh(load(part, part->gates, 2) + from_state);
+        vf32_store_partial(
+            part->hidden, (1 - kept) * candidate + kept * load(part, part->hidden, 0), part->lanes);
+    }
+}
+
+static float *spare_rows(const recurrent_items *work) {
+    return work->scratch + work->items * work->size.gates;
+}
+
+INLINE void update_cells(const recurrent_items *work, int64_t row, cell_update update) {
+    const recurrent_sizes size = work->size;
+    float *hidden = work->projection ? spare_rows(work) : work->hidden;
+    for (int64_t item = 0; item < work->items; item++)
+        for (int64_t i = 0; i < size.cell; i += VF32_LANES) {
+            const int64_t at = item * size.cell + i;
+            const cell_part part = {work->gates + (row + item * size.item_rows) * size.gates + i,
+                                    work->scratch + item * size.gates + i,
+                                    hidden + at,
+                                    update == LSTM ? work->cell + at : NULL,
+                                    spare_rows(work) + at,
+                                    size.cell,
+                                    lanes_at(i, size.cell)};
+            update_part(&part, update);
+        }
+}
+
+static void multiply_state(const recurrent_items *work, const float *state, int64_t first,
+                           int64_t end) {
+    multiply((thin_product){work->scratch + first, state, work->weights + first,
+                            work->bias ? work->bias + first : NULL, work->size.hidden, end - first,
+                            work->size.gates},
+             work->items);
+}
+
+static void step_cells(const recurrent_items *work, int64_t row) {
+    const recurrent_sizes size = work->size;
+    const cell_kind kind = work->settings->cell;
+    const bool resets_first = kind == CELL_GRU && !work->settings->linear_before_reset;
+    multiply_state(work, work->hidden, 0, resets_first ? 2 * size.cell : size.gates);
+    if (resets_first) {
+        update_cells(work, row, RESET);
+        multiply_state(work, spare_rows(work), 2 * size.cell, size.gates);
+        update_cells(work, row, GRU);
+    } else if (kind == CELL_GRU) {
+        update_cells(work, row, LINEAR_GRU);
+    } else if (kind == CELL_LSTM) {
+        update_cells(work, row, LSTM);
+    } else {
+        update_cells(work, row, PLAIN);
+    }
+    if (work->projection)
+        multiply((thin_product){work->hidden, spare_rows(work), work->projection, NULL, size.cell,
+                                size.hidden, size.hidden},
+                 work->items);
+}
+
+void KERNEL(run_cells)(const recurrent_items *work) {
+    const recurrent_sizes size = work->size;
+    for (int64_t done = 0; done < work->length; done++) {
+        const int64_t row =
+            (work->settings->reverse ? work->length - 1 - done : done) * size.step_rows;
+        step_cells(work, row);
+        for (int64_t item = 0; item < work->items; item++)
+            memcpy(work->sequence + (row + item * size.item_rows) * size.hidden,
+                   work->hidden + item * size.hidden, (size_t)size.hidden * sizeof(float));
+    }
+}
