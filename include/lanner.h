@@ -166,6 +166,9 @@ LANNER_API void lanner_model_free(lanner_model *model);
 LANNER_API const lanner_tensor *lanner_inputs(const lanner_model *model, size_t *count);
 LANNER_API const lanner_tensor *lanner_outputs(const lanner_model *model, size_t *count);
 
+/* What the file calls a free axis of an input or output, such as "batch"; NULL if nothing. */
+LANNER_API const char *lanner_axis_name(const lanner_model *model, const char *tensor, int axis);
+
 /* What the file says of itself: "format", "producer", "graph", "domain", "description" and
  * "version" where it has them, then its own entries, each key with "user." in front. */
 typedef struct lanner_property {

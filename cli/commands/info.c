@@ -2,6 +2,7 @@
 #include "inputs.h"
 #include "text.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,11 +30,23 @@ static void print_section(const char *title, const text_table *table) {
     print_table(table);
 }
 
-static void print_tensors(const char *title, const lanner_tensor *tensors, size_t count) {
+static const char *shape_with_names(const lanner_model *model, const lanner_tensor *tensor) {
+    if (tensor->rank < 0) return readable_shape(tensor);
+    const char *sizes = "";
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        const char *size = lanner_axis_name(model, tensor->name, axis);
+        if (tensor->shape[axis] >= 0) size = keep_text("%" PRId64, tensor->shape[axis]);
+        sizes = keep_text("%s%s%s", sizes, axis ? ", " : "", size ? size : "?");
+    }
+    return keep_text("[%s]", sizes);
+}
+
+static void print_tensors(const lanner_model *model, const char *title,
+                          const lanner_tensor *tensors, size_t count) {
     text_table table = {"lll", "  "};
     for (size_t i = 0; i < count; i++)
         ADD_ROW(&table, tensors[i].name, lanner_type_name(tensors[i].type),
-                readable_shape(&tensors[i]));
+                shape_with_names(model, &tensors[i]));
     print_section(title, &table);
 }
 
@@ -75,9 +88,9 @@ static void print_report(const model_session *session, const plan_facts *plan) {
     }
     print_table(&table);
     const lanner_tensor *tensors = lanner_inputs(session->model, &count);
-    print_tensors("Inputs", tensors, count);
+    print_tensors(session->model, "Inputs", tensors, count);
     tensors = lanner_outputs(session->model, &count);
-    print_tensors("Outputs", tensors, count);
+    print_tensors(session->model, "Outputs", tensors, count);
     print_operators(session->model);
     if (plan->error.status == LANNER_OK) print_plan(session, plan);
 }

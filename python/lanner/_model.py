@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lanner import _native
-from lanner._convert import FREE_AXIS, Error, as_dict, dtype_of
+from lanner._convert import FREE_AXIS, Error, as_dict, as_name, dtype_of
 from lanner._options import CustomOperator, Options, Shape
 from lanner._source import Bytes, Contents, File
 
@@ -24,11 +24,14 @@ class TensorInfo(NamedTuple):
         None if only a run will tell.
     shape : tuple or None
         A free axis is None. So is the whole shape if only a run will tell the rank.
+    axis_names : tuple
+        What the file calls each axis, such as "batch", or None.
     """
 
     name: str
     dtype: np.dtype[Any] | None
     shape: tuple[int | None, ...] | None
+    axis_names: tuple[str | None, ...]
 
 
 class Step(NamedTuple):
@@ -102,6 +105,7 @@ class Model(_native.Model):
                 name,
                 dtype_of(code) if code else None,
                 shape and tuple(None if size == FREE_AXIS else size for size in shape),
+                tuple(self._axis_name(as_name(name), i) or None for i in range(len(shape or ()))),
             )
             for name, code, shape in self._tensors(outputs)
         ]

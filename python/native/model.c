@@ -195,6 +195,13 @@ static PyObject *model_tensors(PyObject *self, PyObject *want_outputs) {
     return list;
 }
 
+static PyObject *model_axis_name(PyObject *self, PyObject *arguments) {
+    const char *tensor;
+    int axis;
+    if (!PyArg_ParseTuple(arguments, "yi", &tensor, &axis)) return NULL;
+    return name_to_str(lanner_axis_name(((model_object *)self)->model, tensor, axis));
+}
+
 static PyObject *model_properties(PyObject *self, PyObject *Py_UNUSED(nothing)) {
     size_t count;
     const lanner_property *entries = lanner_properties(((model_object *)self)->model, &count);
@@ -279,6 +286,7 @@ PyObject *create_model_type(void) {
                                     {"_profile", model_profile, METH_VARARGS},
                                     {"_describe", model_describe, METH_VARARGS},
                                     {"_tensors", model_tensors, METH_O},
+                                    {"_axis_name", model_axis_name, METH_VARARGS},
                                     {"_properties", model_properties, METH_NOARGS},
                                     {"_operator_counts", model_operator_counts, METH_NOARGS},
                                     {0}};

@@ -24,10 +24,12 @@ lanner_status map_file(file_set *set, const char *path, byte_span *contents, lan
     if (!files) return out_of_memory(error);
     set->files = files;
     /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
+    errno = 0;
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     const char *problem = descriptor < 0 ? strerror(errno) : map_descriptor(descriptor, contents);
+    const lanner_status kind = errno == ENOMEM ? LANNER_OUT_OF_MEMORY : LANNER_FILE_ERROR;
     if (descriptor >= 0) close(descriptor);
-    if (problem) return fail(error, LANNER_FILE_ERROR, "cannot read %s: %s", path, problem);
+    if (problem) return fail(error, kind, "cannot read %s: %s", path, problem);
     files[set->count++] = *contents;
     return LANNER_OK;
 }

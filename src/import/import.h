@@ -15,6 +15,10 @@ typedef struct {
     const lanner_options *options;
 } import_request;
 
+typedef struct {
+    const char *tensor, *axes[LANNER_MAX_RANK];
+} axis_names;
+
 /* All of it lives in the builder's arena, names included. */
 typedef struct {
     /* General. Its inputs are the file's own and then those of options->inputs, read or not. */
@@ -24,6 +28,8 @@ typedef struct {
     lanner_tensor *inputs, *outputs;
     bool shapes_are_hints; /* an input may have any rank and size, after a batch axis */
     bool pads_items;       /* items of a batch may give outputs of unequal size: pad with zeros */
+    axis_names *named_axes;
+    size_t named_axes_count;
     lanner_property *properties;
     size_t property_count;
     const char **operators; /* the kind of each node in the file */

@@ -108,6 +108,14 @@ const lanner_tensor *lanner_outputs(const lanner_model *model, size_t *count) {
     return model->source.outputs;
 }
 
+const char *lanner_axis_name(const lanner_model *model, const char *tensor, int axis) {
+    for (size_t i = 0; i < model->source.named_axes_count && axis >= 0 && axis < MAX_RANK; i++) {
+        const axis_names *names = &model->source.named_axes[i];
+        if (strcmp(names->tensor, tensor) == 0) return names->axes[axis];
+    }
+    return NULL;
+}
+
 const lanner_property *lanner_properties(const lanner_model *model, size_t *count) {
     *count = model->source.property_count;
     return model->source.properties;

@@ -146,6 +146,15 @@ static lanner_tensor accept_declaration(builder *build, const char *role,
     return declared->tensor;
 }
 
+static void note_axis_names(const onnx_declaration *declared, size_t count,
+                            imported_model *result) {
+    for (size_t i = 0; i < count && result->named_axes; i++) {
+        axis_names *names = &result->named_axes[result->named_axes_count++];
+        names->tensor = declared[i].tensor.name;
+        memcpy(names->axes, declared[i].axis_names, sizeof names->axes);
+    }
+}
+
 static void import_input(onnx_scope *scope, onnx_declaration declared, imported_model *result) {
     builder *build = scope->context->importer->build;
     const char *name = declared.tensor.name;
@@ -178,6 +187,9 @@ static void import_outputs(onnx_importer *importer, onnx_scope *scope, imported_
     const lanner_options *options = importer->model->request->options;
     const size_t count = options->output_count ? options->output_count : source->output_count;
     if (!count) build_fail(build, LANNER_INVALID_MODEL, "the model has no outputs");
+    result->named_axes = BUILD_NEW(build, axis_names, source->input_count + source->output_count);
+    note_axis_names(source->inputs, source->input_count, result);
+    note_axis_names(source->outputs, source->output_count, result);
     onnx_declaration *wanted = BUILD_NEW(build, onnx_declaration, count);
     value **results = BUILD_NEW(build, value *, count);
     result->outputs = BUILD_NEW(build, lanner_tensor, count);

@@ -36,6 +36,7 @@ typedef struct {
 typedef struct {
     lanner_tensor tensor;
     const char *foreign; /* what it is, if no tensor that Lanner has: "sequence" */
+    const char *axis_names[LANNER_MAX_RANK];
 } onnx_declaration;
 
 struct onnx_graph {

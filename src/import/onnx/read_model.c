@@ -19,7 +19,7 @@ enum { ATTRIBUTE_KIND = 20, ATTRIBUTE_REFERENCE, ATTRIBUTE_SPARSE };
 enum { FUNCTION_NAME = 1, FUNCTION_INPUT = 4, FUNCTION_OUTPUT, FUNCTION_NODE = 7 };
 enum { FUNCTION_OPSET = 9, FUNCTION_DOMAIN, FUNCTION_DEFAULT, FUNCTION_OVERLOAD = 13 };
 enum { INFO_NAME = 1, INFO_TYPE, TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, TYPE_MAP, TYPE_OPTIONAL = 9 };
-enum { TYPE_ELEMENT = 1, TYPE_SHAPE, SHAPE_DIMENSION = 1, DIMENSION_SIZE = 1 };
+enum { TYPE_ELEMENT = 1, TYPE_SHAPE, SHAPE_DIMENSION = 1, DIMENSION_SIZE = 1, DIMENSION_NAME };
 
 typedef struct {
     builder *build;
@@ -209,6 +209,8 @@ static void read_shape(builder *build, byte_span message, onnx_declaration *decl
     for (cursor field = {build, message}; next_field(&field);) {
         if (field.tag != SHAPE_DIMENSION) continue;
         const cursor size = last_field(build, field.bytes, DIMENSION_SIZE);
+        if (last_field(build, field.bytes, DIMENSION_NAME).bytes.size)
+            declared->axis_names[tensor->rank] = last_text(build, field.bytes, DIMENSION_NAME);
         tensor->shape[tensor->rank++] =
             size.tag && (int64_t)size.number >= 0 ? (int64_t)size.number : LANNER_UNKNOWN;
     }
