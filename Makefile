@@ -24,8 +24,9 @@ COMPILE = cmake --build $(1) -j $(JOBS) -- --quiet
 CTEST = ctest --output-on-failure --no-tests=error --timeout 600 -j $(JOBS) --test-dir
 PIP = $(VENV)/bin/pip install --quiet --no-compile
 PYTEST = $(VENV)/bin/pytest -q -p no:cacheprovider
+ONLY_C_TESTS = -DLANNER_TESTS=ON -DLANNER_PYTHON=OFF -DLANNER_VULKAN=OFF
 # Instrumented builds take long to optimise and gain little from it.
-INSTRUMENTED = -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-O1 -DLANNER_TESTS=ON -DLANNER_PYTHON=OFF
+INSTRUMENTED = -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-O1 $(ONLY_C_TESTS)
 
 C_FILES = $(shell find include src cli python tests bench examples -name '*.[ch]' -o -name '*.cpp')
 FUZZERS = $(patsubst tests/fuzz/fuzz_%.c,fuzz-%,$(wildcard tests/fuzz/fuzz_*.c))
@@ -120,7 +121,7 @@ test-threads: test-packages
 test-neon: build/arm64/cmocka/usr
 	$(CONFIGURE) -B build/arm64 --toolchain cmake/arm64.cmake \
 	    -DCMAKE_FIND_ROOT_PATH=$(CURDIR)/build/arm64/cmocka \
-	    -DLANNER_TESTS=ON -DLANNER_WERROR=ON -DLANNER_COMMAND=OFF -DLANNER_PYTHON=OFF
+	    $(ONLY_C_TESTS) -DLANNER_COMMAND=OFF -DLANNER_WERROR=ON
 	$(call COMPILE,build/arm64)
 	$(CTEST) build/arm64
 

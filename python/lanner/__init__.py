@@ -11,8 +11,38 @@ from types import ModuleType
 from lanner._convert import Error
 from lanner._model import Model, Step, Summary, TensorInfo, load
 from lanner._native import version as __version__
+from lanner._session import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    InferenceSession,
+    ModelMetadata,
+    NodeArg,
+    RunOptions,
+    SessionOptions,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
 
-__all__ = ["Error", "Model", "Step", "Summary", "TensorInfo", "__version__", "load"]
+__all__ = [
+    "Error",
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "Model",
+    "ModelMetadata",
+    "NodeArg",
+    "RunOptions",
+    "SessionOptions",
+    "Step",
+    "Summary",
+    "TensorInfo",
+    "__version__",
+    "get_available_providers",
+    "get_device",
+    "load",
+    "set_default_logger_severity",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -1,0 +1,120 @@
+"""The Ray example, on a cluster of its own that uses only loopback."""
+
+import importlib.util
+import ipaddress
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import lanner
+from support import ROOT, assert_close, node, noise, onnx_model
+
+EXAMPLE = ROOT / "examples/ray"
+PICTURES = 240
+
+
+def load_example():
+    spec = importlib.util.spec_from_file_location("example", EXAMPLE / "classify_folder.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def drive_cluster(folder):
+    """Runs as the main module, as Ray changes the process that it runs in."""
+    example = load_example()
+
+    class Doomed(example.Classifier):
+        def __call__(self, batch):
+            (folder / f"threads.{os.getpid()}").write_text(str(self.model.describe().threads))
+            rows = super().__call__(batch)
+            fatal = any(path.endswith("/150.png") for path in batch["path"])
+            if fatal and not (folder / "killed").exists():
+                (folder / "killed").touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return rows
+
+    with example.cluster(None, cpus=4):
+        import psutil
+        import ray
+
+        model = folder / "model.onnx"
+        sizes = {"batch_size": 4, "cpus_per_actor": 2, "actors": 2}
+        example.classify_folder(
+            model, folder / "pictures", folder / "results", predictor=Doomed, **sizes
+        )
+        sockets = [s for p in psutil.Process().children(True) for s in open_sockets(p)]
+        addresses = {end.ip for socket in sockets for end in (socket.laddr, socket.raddr) if end}
+        (folder / "addresses").write_text(json.dumps(sorted(addresses)))
+
+        rows = [{"id": i, "x": noise(3, 8, 8, seed=i)} for i in range(6)]
+        plain = lanner.ray.predict(ray.data.from_items(rows, override_num_blocks=1), model)
+        np.savez(folder / "plain.npz", **plain.take_batch(6))
+
+
+def open_sockets(process):
+    import psutil
+
+    try:
+        return process.net_connections("inet")
+    except psutil.NoSuchProcess:
+        return []
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    pytest.importorskip("pyarrow", reason="needs lanner[ray]")
+    folder = tmp_path_factory.mktemp("ray")
+    nodes = [node("Flatten", ["x"], ["flat"]), node("MatMul", ["flat", "w"], ["y"])]
+    (folder / "model.onnx").write_bytes(
+        onnx_model(nodes, {"x": [1, 3, 8, 8]}, {"w": noise(192, 7)})
+    )
+    (folder / "pictures").mkdir()
+    for index in range(PICTURES):
+        pixels = np.random.default_rng(index).integers(0, 256, (12, 16, 3), np.uint8)
+        Image.fromarray(pixels).save(folder / "pictures" / f"{index}.png")
+    (folder / "pictures" / "bad.jpg").write_text("not a picture")
+    subprocess.run([sys.executable, __file__, folder], check=True, timeout=600)
+    return folder
+
+
+def test_each_picture_has_one_right_row_though_a_worker_is_killed(job):
+    import pyarrow.parquet
+
+    assert (job / "killed").exists()
+    rows = pyarrow.parquet.read_table(job / "results").to_pylist()
+    assert sorted(row["path"] for row in rows) == sorted(map(str, (job / "pictures").iterdir()))
+    assert [Path(row["path"]).name for row in rows if row["error"]] == ["bad.jpg"]
+    model, example = lanner.load(job / "model.onnx"), load_example()
+    for row in (row for row in rows if not row["error"]):
+        scores = model.run({"x": example.read_picture(row["path"], 8, 8)[None]})["y"][0]
+        assert row["class_1"] == scores.argmax()
+        assert row["score_1"] == pytest.approx(scores.max(), abs=1e-3)
+
+
+def test_threads_match_an_actors_cpus(job):
+    assert {path.read_text() for path in job.glob("threads.*")} == {"2"}
+
+
+def test_the_cluster_uses_only_loopback(job):
+    addresses = [ipaddress.ip_address(ip) for ip in json.loads((job / "addresses").read_text())]
+    assert addresses
+    assert [a for a in addresses if not (getattr(a, "ipv4_mapped", None) or a).is_loopback] == []
+
+
+def test_input_columns_become_output_columns(job):
+    found = np.load(job / "plain.npz")
+    assert sorted(found) == ["id", "y"]
+    x = np.stack([noise(3, 8, 8, seed=int(i)) for i in found["id"]])
+    assert_close(found["y"], x.reshape(6, -1) @ noise(192, 7))
+
+
+if __name__ == "__main__":
+    drive_cluster(Path(sys.argv[1]))
