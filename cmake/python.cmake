@@ -10,6 +10,7 @@ endif()
 file(GLOB native_sources CONFIGURE_DEPENDS python/native/*.c)
 add_library(lanner_python MODULE ${native_sources})
 target_link_libraries(lanner_python PRIVATE lanner_static Python::Module)
+set_source_files_properties(python/native/pixels.c PROPERTIES COMPILE_OPTIONS -O3) # vectorise
 set(package ${PROJECT_BINARY_DIR}/python/lanner)
 set_target_properties(lanner_python PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package})

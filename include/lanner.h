@@ -230,6 +230,16 @@ typedef struct lanner_operator_count {
 LANNER_API const lanner_operator_count *lanner_operator_counts(const lanner_model *model,
                                                                size_t *count);
 
+/* ---- Big and little cores ----
+ * The values are those of ncnn's `powersave`. Where all cores are alike, all are big. */
+
+typedef enum lanner_cores { LANNER_ALL_CORES, LANNER_LITTLE_CORES, LANNER_BIG_CORES } lanner_cores;
+
+/* Among the cores that the process could use when either function was first called. */
+LANNER_API int lanner_count_cores(lanner_cores kind);
+/* Moves the calling thread and all of the library's to those cores, or to all if there are none. */
+LANNER_API lanner_status lanner_use_cores(lanner_cores kind, lanner_error *error);
+
 /* ---- Building a model in code ----
  * Nodes are ONNX operators, with the meaning that the newest opset gives them, joined by tensor
  * names. The first failure is kept, later calls do nothing, and lanner_builder_finish() returns

@@ -23,6 +23,8 @@ static const command_option options[] = {
     {"seconds", 0, "S", "time to spend on each model (default: 1)", .number = &settings.seconds},
     {"warm-up", 'w', "N", "untimed runs first (default: up to 8)", .integer = &settings.warm_ups},
     {"cooling-down", 0, "S", "seconds to rest before each model", .number = &settings.cooling_down},
+    {"powersave", 0, "all|little|big", "which cores to run on (default: all)",
+     .choice = &settings.powersave},
     {"format", 0, "table|json|ncnn", "how to print (default: table)", .choice = &settings.format},
     {"json", 0, NULL, "the same as --format json", .flag = &settings.json},
     {0}};
@@ -145,6 +147,9 @@ static void print_as_ncnn(const model_session *session, const timing *result) {
 
 static int run(text_list paths) {
     if (settings.json) settings.format = FORMAT_JSON;
+    lanner_error error;
+    if (settings.powersave)
+        require(lanner_use_cores((lanner_cores)settings.powersave, &error), &error);
     for (size_t i = 0; i < paths.count; i++) {
         model_session session = {paths.items[i], chosen_options(), .weights_optional = true};
         const double start = seconds_now();

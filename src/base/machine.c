@@ -103,6 +103,13 @@ lanner_status choose_threads(int asked, int *threads, lanner_error *error) {
     return LANNER_OK;
 }
 
+long core_speed(int core) {
+    char folder[64], line[32];
+    snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%d/cpufreq", core);
+    return read_line(folder, "cpuinfo_max_freq", "", line, sizeof line) ? strtol(line, NULL, 10)
+                                                                        : 0;
+}
+
 size_t core_cache_bytes(void) {
     long bytes = 0;
 #ifdef _SC_LEVEL2_CACHE_SIZE

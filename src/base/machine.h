@@ -34,6 +34,9 @@ int available_cores(void);
 /* Checks a caller's thread count, and makes 0 the available cores. */
 lanner_status choose_threads(int asked, int *threads, lanner_error *error);
 
+/* The highest clock rate of a core in kHz, or 0 if the system does not tell. */
+long core_speed(int core);
+
 /* Bytes in one core's second-level cache. */
 size_t core_cache_bytes(void);
 

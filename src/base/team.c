@@ -23,6 +23,7 @@ typedef struct {
     _Alignas(CACHE_LINE) _Atomic seat_state state;
     atomic_bool asleep;
     int worker;
+    pthread_t thread;
     team_job *job;
     void *context;
     pthread_mutex_t lock;
@@ -81,11 +82,10 @@ static bool start_worker(team *crew) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
-    const bool started = pthread_create(&thread, NULL, work, place) == 0;
+    const bool started = pthread_create(&place->thread, NULL, work, place) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (!started) return false;
-    pthread_detach(thread);
+    pthread_detach(place->thread);
     crew->workers++;
     pool.workers++;
     return true;
@@ -119,6 +119,13 @@ static team *borrow_team(int workers) {
     while (crew && crew->workers < workers && pool.workers < MAX_THREADS && start_worker(crew)) {}
     unlock(&pool.lock);
     return crew;
+}
+
+void visit_workers(void (*visit)(pthread_t thread, void *context), void *context) {
+    lock(&pool.lock);
+    for (const team *crew = pool.all; crew; crew = crew->next)
+        for (int i = 0; i < crew->workers; i++) visit(crew->seats[i].thread, context);
+    unlock(&pool.lock);
 }
 
 static void invite(seat *place, team_job *job, void *context) {

@@ -3,6 +3,7 @@
 #ifndef LANNER_BASE_TEAM_H
 #define LANNER_BASE_TEAM_H
 
+#include <pthread.h>
 #include <stddef.h>
 
 typedef void team_job(void *context, int worker);
@@ -17,5 +18,8 @@ typedef void team_item(void *context, size_t index, int worker);
 
 /* Calls `item` once for each index below `count`, handing them out in order. */
 void team_for(int threads, size_t count, team_item *item, void *context);
+
+/* Calls `visit` on each worker thread that has been started. */
+void visit_workers(void (*visit)(pthread_t thread, void *context), void *context);
 
 #endif

@@ -21,8 +21,11 @@ static lanner_status region_shape(node *self, lanner_error *error) {
                           format_shape(x->rank, x->shape).text,
                           format_shape(regions->rank, regions->shape).text);
     TRY(expect_elements(self, self->inputs[2], "the batch indices", regions->shape[0], error));
+    const bool divides = settings->mode == REGION_BY_POSITION;
+    const int64_t channels =
+        divides ? x->shape[1] / MAX(settings->height * settings->width, 1) : x->shape[1];
     set_shape(self->outputs[0], x->type,
-              SHAPE(regions->shape[0], x->shape[1], settings->height, settings->width));
+              SHAPE(regions->shape[0], channels, settings->height, settings->width));
     return LANNER_OK;
 }
 
@@ -34,7 +37,10 @@ typedef struct {
 
 static extent measure_extent(const region_settings *settings, float start, float end, int64_t bins,
                              int64_t size) {
+    if (settings->mode == REGION_BY_POSITION) start = roundf(start), end = roundf(end + 1);
     start *= settings->scale, end *= settings->scale;
+    if (settings->mode == REGION_BY_POSITION)
+        return (extent){start, fmaxf(end - start, 0.1f) / (float)bins, 0, size};
     if (settings->mode == REGION_WHOLE_CELLS)
         return (extent){roundf(start), fmaxf(roundf(end) - roundf(start) + 1, 1) / (float)bins, 0,
                         size};
@@ -61,24 +67,42 @@ static neighbours locate_sample(const extent *along, int64_t bin, int sample) {
 }
 
 static index_range whole_cells(const extent *along, int64_t bin) {
-    const double begin = floorf((float)bin * along->bin) + along->start,
-                 end = ceilf((float)(bin + 1) * along->bin) + along->start;
+    const float whole = floorf(along->start), part = along->start - whole;
+    const double begin = floorf((float)bin * along->bin + part) + whole,
+                 end = ceilf((float)(bin + 1) * along->bin + part) + whole;
     return (index_range){(int64_t)fmin(fmax(begin, 0), (double)along->size),
                          (int64_t)fmin(fmax(end, 0), (double)along->size)};
 }
 
 /* Each of these two leaves one bin's result for every channel in the scratch, or returns false if
  * the bin is empty. `first` is the offset of the item. */
-static bool pool_cells(const operands *call, int64_t first, index_range rows, index_range columns) {
-    const value *x = call->node->inputs[0];
+static bool pool_cells(const operands *call, int64_t first, int64_t bin, index_range rows,
+                       index_range columns) {
+    const value *x = call->node->inputs[0], *y = call->node->outputs[0];
+    const bool is_max = ((const region_settings *)call->node->settings)->mode == REGION_WHOLE_CELLS;
+    const double cells = (double)((rows.end - rows.begin) * (columns.end - columns.begin));
     double *results = call->scratch;
-    for (int64_t channel = 0; channel < x->shape[1]; channel++, first += x->shape[2] * x->shape[3])
+    for (int64_t i = 0; i < y->shape[1]; i++) {
+        const int64_t channel = is_max ? i : i * y->shape[2] * y->shape[3] + bin;
         for (int64_t row = rows.begin; row < rows.end; row++)
-            for (int64_t column = columns.begin; column < columns.end; column++)
-                results[channel] =
-                    fmax(results[channel],
-                         real_at(x->type, call->inputs[0], first + row * x->shape[3] + column));
+            for (int64_t column = columns.begin; column < columns.end; column++) {
+                const int64_t at = first + (channel * x->shape[2] + row) * x->shape[3] + column;
+                const double cell = real_at(x->type, call->inputs[0], at);
+                results[i] = is_max ? fmax(results[i], cell) : results[i] + cell / cells;
+            }
+    }
     return rows.begin < rows.end && columns.begin < columns.end;
+}
+
+/* The extent as one bin sees it. */
+static extent for_bin(const region_settings *settings, extent along, int64_t bin) {
+    if (!settings->clips_bins) return along;
+    const float offset = (float)bin * along.bin, size = (float)along.size;
+    const float begin = fminf(fmaxf(along.start + offset, 0), size);
+    const float end = fminf(fmaxf(along.start + (float)(bin + 1) * along.bin, 0), size);
+    along.start = begin - offset;
+    if (!(end > begin) || settings->samples <= 0) along.samples = fmaxf(ceilf(end - begin), 0);
+    return along;
 }
 
 static bool pool_samples(const operands *call, int64_t first, const extent *axes, int64_t row,
@@ -109,17 +133,19 @@ static bool pool_samples(const operands *call, int64_t first, const extent *axes
 static void pool_region(const operands *call, int64_t region, int64_t item, const extent *axes) {
     const region_settings *settings = call->node->settings;
     const value *x = call->node->inputs[0];
-    const int64_t channels = x->shape[1], bins = settings->height * settings->width;
+    const int64_t channels = call->node->outputs[0]->shape[1],
+                  bins = settings->height * settings->width;
+    const bool takes_max = settings->mode == REGION_MAX || settings->mode == REGION_WHOLE_CELLS;
     const int64_t first = item * shape_product(x->shape, 1, 4);
     double *results = call->scratch;
     for (int64_t bin = 0; bin < bins; bin++) {
         const int64_t row = bin / settings->width, column = bin % settings->width;
-        for (int64_t i = 0; i < channels; i++)
-            results[i] = settings->mode == REGION_AVERAGE ? 0 : -INFINITY;
-        const bool filled =
-            settings->mode == REGION_WHOLE_CELLS
-                ? pool_cells(call, first, whole_cells(&axes[0], row), whole_cells(&axes[1], column))
-                : pool_samples(call, first, axes, row, column);
+        for (int64_t i = 0; i < channels; i++) results[i] = takes_max ? -INFINITY : 0;
+        const extent seen[] = {for_bin(settings, axes[0], row), for_bin(settings, axes[1], column)};
+        const bool filled = settings->mode >= REGION_WHOLE_CELLS
+                                ? pool_cells(call, first, bin, whole_cells(&axes[0], row),
+                                             whole_cells(&axes[1], column))
+                                : pool_samples(call, first, seen, row, column);
         for (int64_t i = 0; i < channels; i++)
             set_real(x->type, call->outputs[0], (region * channels + i) * bins + bin,
                      filled ? results[i] : 0);

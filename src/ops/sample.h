@@ -27,6 +27,7 @@ typedef enum {
     REGION_AVERAGE,     /* RoiAlign */
     REGION_MAX,         /* RoiAlign: the largest weighted corner of any sample */
     REGION_WHOLE_CELLS, /* MaxRoiPool */
+    REGION_BY_POSITION, /* R-FCN: each bin averages whole cells of channels that are its own */
 } region_mode;
 
 /* Inputs: x [batch, channels, H, W], regions [R, 4] as left, top, right and bottom, and the integer
@@ -37,6 +38,7 @@ typedef struct {
     int64_t samples; /* along each axis of a bin; 0 fits them to its size */
     float scale;     /* from the regions' units to cells */
     bool half_pixel; /* else regions are not shifted, and are at least a cell wide */
+    bool clips_bins; /* to the image, before their samples are placed: ncnn's first RoiAlign */
 } region_settings;
 extern const operator_record region_operator;
 

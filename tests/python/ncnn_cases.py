@@ -63,6 +63,7 @@ def pools():
     for kind in range(11):
         yield case(f"Reduction 0={kind} 1=0 2=0.5 -23303=1,1 5=1", uniform(0.5, 2, *IMAGE))
     for shape, keep in product(RANKS, [0, 1]):
+        yield case(f"CumulativeSum 0={-keep}", shape)
         yield case(f"Reduction 0=3 4={keep}", shape)
         yield case(f"Reduction 0=4 1=0 -23303=2,0,-1 4={keep} 5=1", shape)
     for shape, deviation in product([IMAGE, VOLUME], [0, 1]):
@@ -212,6 +213,14 @@ def products():
         yield case("MatMul", a, b)
     yield case("MatMul 0=1", (5,), (4, 2, 6, 5))
     yield case("MatMul 0=1", (2, 3, 5), (4, 2, 6, 5))
+    for equation, *shapes in [
+        ("ii", (4, 4)),
+        ("ji->i", MATRIX),
+        ("ik,kj->ij", (3, 5), (5, 4)),
+        ("ijl,ikl->ijk", (2, 3, 5), (2, 4, 5)),
+        ("ik,jkl,il->ij", (2, 5), (3, 5, 4), (2, 4)),
+    ]:
+        yield case(f"Einsum 0={','.join(str(ord(letter)) for letter in equation)}", *shapes)
     words = np.array([3, 0, 9, 12, -1], np.int32)
     yield case("Embed 0=4 1=10 2=1 3=40", words, weights=tagged(40) + bare(4))
 
@@ -228,6 +237,10 @@ def sequences():
     yield attention("5=1 6=0.3", (5, 6), (5, 5))
     yield attention("5=1", (5, 6), (3, 4), (2, 5, 3), sizes=(6, 4, 4))
     yield attention("", (5, 6), (3, 4), (3, 7), sizes=(6, 4, 7))
+    nothing = np.zeros(0, np.float32)
+    for past in [nothing, (2, 3, 4)]:
+        yield attention("7=1", (5, 6), past, past, outputs=3)
+        yield attention("7=1", (5, 6), (3, 6), past, past, outputs=3)
     heads = [(4, 5, 6), (2, 3, 6), (2, 3, 7)]
     yield case("SDPA", *heads)
     yield case("SDPA 5=1 6=0.3", *heads, (5, 3))
@@ -273,6 +286,29 @@ def resizes():
     yield case("Interp 0=2 5=1", IMAGE, (1, 8, 9))
 
 
+def patches():
+    for keys in ["1=3", "1=2 11=3 2=2 12=1 3=2 4=1 14=2 18=0.5", "1=3 3=2 4=-233"]:
+        yield case(f"Unfold {keys}", IMAGE)
+    yield case("Fold 1=3 20=7 21=5", (18, 15))
+    yield case("Fold 1=2 11=3 2=2 12=1 3=2 4=1 20=7 21=5", (12, 12))
+    layer = "DeformableConv2D 0=4 1=3 11=2 3=2 4=1 5=1 6=144 9=1"
+    for mask in [[], [(6, 3, 4)]]:
+        yield case(layer, IMAGE, (12, 3, 4), *mask, weights=tagged(144) + bare(4))
+    for kind, outside, corners in product([1, 2, 3], [1, 2, 3], [0, 1]):
+        layer = f"GridSample 0={kind} 1={outside} 2={corners}"
+        yield case(layer, IMAGE, uniform(-1.3, 1.3, 4, 3, 2))
+        if kind != 3:
+            yield case(layer, VOLUME, uniform(-1.3, 1.3, 2, 4, 3, 3))
+    yield case("GridSample 3=1", IMAGE, (2, 4, 3))
+    yield case("GridSample 3=1", VOLUME, (3, 2, 4, 3))
+    for region in [floats(2.5, 1.2, 15.3, 12.9), floats(-7, -9.5, 8.2, 11), floats(3, 3, 3.4, 3)]:
+        yield case("ROIPooling 0=7 1=5 2=0.5", (3, 9, 10), region)
+        yield case("PSROIPooling 0=3 1=2 2=0.5 3=2", (12, 9, 10), region)
+        for samples, aligned, version in product([0, 2], [0, 1], [0, 1]):
+            keys = f"3={samples} 4={aligned} 5={version}"
+            yield case(f"ROIAlign 0=3 1=2 2=0.5 {keys}", (3, 9, 10), region)
+
+
 def prior_boxes(count):
     corners = uniform(0, 0.7, count, 2)
     return np.concatenate([corners, corners + uniform(0.1, 0.3, count, 1)], axis=1)
@@ -300,5 +336,5 @@ def detections():
 
 
 FAMILIES = [convolutions, pools, arithmetic, normalizations, reshapes, cuts, products, sequences]
-FAMILIES += [spectra, resizes, detections]
+FAMILIES += [spectra, resizes, patches, detections]
 CASES = [one for family in FAMILIES for one in family()]

@@ -1,7 +1,7 @@
 /* ncnn's convolutions and deconvolutions, of every rank and grouping. */
 #include "import/ncnn/layers.h"
 
-#include "ops/layer.h"
+#include "ops/sample.h"
 
 #include <inttypes.h>
 
@@ -147,14 +147,35 @@ static value *read_kernels(layer_call *call) {
     return read_tagged(call->weights, geometry.rank + 2, shape);
 }
 
+static value *read_bias(layer_call *call, const value *kernels) {
+    return key_int(call, 5, 0) ? read_bare(call->weights, 1, kernels->shape) : NULL;
+}
+
 static value *load_convolution(layer_call *call) {
     const bool transposed = call->variant & TRANSPOSED;
     if (spatial_rank(call) < 3 && key_int(call, transposed ? 28 : 19, 0))
         return defer(call, plan_with_blob_weights, call->inputs, call->input_count);
     value *weights = read_kernels(call);
-    value *bias = key_int(call, 5, 0) ? read_bare(call->weights, 1, weights->shape) : NULL;
+    value *bias = read_bias(call, weights);
     if (!transposed) return convolve(call, weights, bias);
     return deconvolve(call, swap_channel_axes(call->build, weights, group_count(call)), bias);
+}
+
+/* Inputs: the image, the weights, the offsets, the bias and the mask. */
+static value *plan_deformable(layer_call *call) {
+    value *const *in = call->inputs;
+    const convolution_settings settings = {.window = key_window(call, 2, CONVOLUTION_KEYS),
+                                           .groups = 1};
+    value *y =
+        emit_deformed_convolution(call->build, settings, 1, in[0], in[1], in[2], in[3], in[4]);
+    return emit_activation(call->build, fused_activation(call), y);
+}
+
+static value *load_deformable(layer_call *call) {
+    value *weights = read_kernels(call), *bias = read_bias(call, weights);
+    value *mask = call->input_count > 2 ? call->inputs[2] : NULL;
+    return defer(call, plan_deformable,
+                 INPUTS(call->inputs[0], weights, call->inputs[1], bias, mask));
 }
 
 const layer_type ncnn_convolution_layers[] = {
@@ -170,5 +191,6 @@ const layer_type ncnn_convolution_layers[] = {
     {"DeconvolutionDepthWise", 1, .load = load_convolution, .variant = 2 | TRANSPOSED | GROUPED},
     {"DeconvolutionDepthWise1D", 1, .load = load_convolution, .variant = 1 | TRANSPOSED | GROUPED},
     {"DeconvolutionDepthWise3D", 1, .load = load_convolution, .variant = 3 | TRANSPOSED | GROUPED},
+    {"DeformableConv2D", 2, .load = load_deformable, .variant = 2},
     {0},
 };

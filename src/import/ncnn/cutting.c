@@ -2,8 +2,7 @@
 #include "import/ncnn/layers.h"
 
 static value *plan_concat(layer_call *call) {
-    const int rank = call->inputs[0]->rank - 1;
-    const int axis = rank == 1 ? 1 : tensor_axis(call, key_int(call, 0, 0), rank);
+    const int axis = key_axis(call, 0, call->inputs[0]);
     return emit_concat(call->build, axis, call->inputs, call->input_count);
 }
 
@@ -14,7 +13,7 @@ static int64_t from_end_if_negative(int64_t index, int64_t size) {
 /* Key 2 lists where the parts end, or key 0 their sizes, with -233 for an equal share. */
 static value *plan_slice(layer_call *call) {
     value *x = call->inputs[0];
-    const int axis = x->rank == 2 ? 1 : tensor_axis(call, key_int(call, 1, 0), x->rank - 1);
+    const int axis = key_axis(call, 1, x);
     const parameter *sizes = key_list(call, 0), *ends = key_list(call, 2);
     const size_t parts = call->output_count, given = ends->count ? ends->count + 1 : sizes->count;
     if (given < parts) expect_blob_size(call, "slices", (int64_t)parts, (int64_t)given);

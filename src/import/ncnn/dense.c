@@ -1,7 +1,10 @@
 /* ncnn's matrix products and its embedding table. */
 #include "import/ncnn/layers.h"
 
+#include "ops/einsum.h"
 #include "ops/layer.h"
+
+#include <string.h>
 
 static value *transposed(builder *build, value *matrix) {
     return emit_transpose(build, matrix, (int[MAX_RANK]){0, 2, 1});
@@ -129,6 +132,33 @@ static value *load_matmul(layer_call *call) {
                 INPUTS(call->inputs[0], emit_reshape(call->build, b, 2, b->shape + 1)));
 }
 
+/* One number is a 1-D blob. */
+static value *plan_at_least_vector(layer_call *call) {
+    value *y = widen_inside(call->build, call->inputs[0], 2);
+    expect_blob_rank(call, y, 1, MAX_BLOB_RANK);
+    return y;
+}
+
+/* The equation is a list of character codes. Each of its terms gains a letter for the batch. */
+static value *load_einsum(layer_call *call) {
+    const parameter *codes = key_list(call, 0);
+    char *equation = BUILD_NEW(call->build, char, 2 * codes->count + sizeof "Z->Z"),
+         *end = equation;
+    if (!equation) return failed_value();
+    *end++ = 'Z';
+    for (size_t i = 0; i < codes->count; i++) {
+        const int32_t code = codes->items[i];
+        if ((code < 'a' || code > 'z') && code != ',' && code != '-' && code != '>')
+            build_fail(call->build, LANNER_INVALID_MODEL, "an equation cannot hold character %d",
+                       code);
+        *end++ = (char)code;
+        if (code == ',' || code == '>') *end++ = 'Z';
+    }
+    if (!strchr(equation, '>')) memcpy(end, "->Z", sizeof "->Z");
+    value *y = emit_einsum(call->build, equation, call->inputs, call->input_count);
+    return defer(call, plan_at_least_vector, INPUTS(y));
+}
+
 /* As in ncnn, an index outside the table takes the nearest row. */
 static value *plan_embed(layer_call *call) {
     builder *build = call->build;
@@ -151,6 +181,7 @@ static value *load_embed(layer_call *call) {
 }
 
 const layer_type ncnn_dense_layers[] = {
+    {"Einsum", 1, .load = load_einsum, .flattens = true},
     {"Embed", 1, .load = load_embed, .int8_key = 18},
     {"Gemm", 0, .load = load_gemm, .int8_key = 18},
     {"InnerProduct", 1, .load = load_inner_product, .flattens = true, .int8_key = 8},

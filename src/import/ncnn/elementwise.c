@@ -209,7 +209,7 @@ static value *load_prelu(layer_call *call) {
 static value *plan_glu(layer_call *call) {
     builder *build = call->build;
     value *x = call->inputs[0];
-    const int axis = tensor_axis(call, key_int(call, 0, 0), x->rank - 1);
+    const int axis = key_axis(call, 0, x);
     const int64_t half = x->shape[axis] / 2;
     value *gate = emit_unary(build, UNARY_SIGMOID, emit_slice_axis(build, x, axis, half, half));
     return emit_binary(build, BINARY_MULTIPLY, emit_slice_axis(build, x, axis, 0, half), gate);

@@ -173,6 +173,10 @@ int tensor_axis(const layer_call *call, int64_t axis, int blob_rank) {
     return 1;
 }
 
+int key_axis(const layer_call *call, int key, const value *blob) {
+    return blob->rank == 2 ? 1 : tensor_axis(call, key_int(call, key, 0), blob->rank - 1);
+}
+
 unsigned tensor_axes(const layer_call *call, const parameter *list, int blob_rank) {
     unsigned axes = 0;
     for (size_t i = 0; i < list->count; i++)

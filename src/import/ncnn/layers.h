@@ -102,6 +102,8 @@ static inline int64_t blob_size(const value *blob, char name) {
 /* The tensor's axis for one of a blob of this rank, which counts from the outermost or, if
  * negative, from the end. */
 int tensor_axis(const layer_call *call, int64_t axis, int blob_rank);
+/* The same for a parameter, which a 1-D blob ignores. */
+int key_axis(const layer_call *call, int key, const value *blob);
 /* Bit i: the list names axis i of the tensor. */
 unsigned tensor_axes(const layer_call *call, const parameter *list, int blob_rank);
 /* Each records a failure unless it holds, and returns whether all is still well. */

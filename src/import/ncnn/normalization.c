@@ -159,7 +159,7 @@ static value *plan_local_response(layer_call *call) {
 
 static value *plan_softmax(layer_call *call) {
     value *x = call->inputs[0];
-    const int axis = x->rank == 2 ? 1 : tensor_axis(call, key_int(call, 0, 0), x->rank - 1);
+    const int axis = key_axis(call, 0, x);
     return emit(call->build, &softmax_operator, &(softmax_settings){.axis = axis}, INPUTS(x));
 }
 

@@ -1,6 +1,8 @@
 /* ncnn's pooling and reductions. */
 #include "import/ncnn/layers.h"
 
+#include "ops/cumulate.h"
+#include "ops/rank.h"
 #include "ops/reduce.h"
 
 #include <float.h>
@@ -165,7 +167,25 @@ static value *load_reduction(layer_call *call) {
     return defer(call, plan_reduction, call->inputs, 1);
 }
 
+static value *plan_cumulative_sum(layer_call *call) {
+    value *x = call->inputs[0];
+    const cumulate_settings settings = {CUMULATE_SUM, key_axis(call, 0, x)};
+    return emit(call->build, &cumulate_operator, &settings, INPUTS(x));
+}
+
+/* A row of indices into the flat blob, with a row of the maxima above it if key 0 is set. */
+static value *plan_arg_max(layer_call *call) {
+    builder *build = call->build;
+    const top_settings settings = {2, key_positive(call, 1, 1), .prefers_last = true};
+    value *row = widen_outside(build, flatten_blob(build, call->inputs[0]), 3), *results[2];
+    emit_node(build, &top_operator, &settings, INPUTS(row), results, 2);
+    results[1] = emit_cast(build, results[1], LANNER_FLOAT32);
+    return key_int(call, 0, 0) ? emit_concat(build, 1, results, 2) : results[1];
+}
+
 const layer_type ncnn_pooling_layers[] = {
+    {"ArgMax", 1, .plan = plan_arg_max},
+    {"CumulativeSum", 1, .plan = plan_cumulative_sum},
     {"Pooling", 1, .load = load_pooling, .variant = 2},
     {"Pooling1D", 1, .load = load_pooling, .variant = 1},
     {"Pooling3D", 1, .load = load_pooling, .variant = 3},

@@ -1,7 +1,8 @@
 /* ncnn's layers that read an image at other positions: resizing, patches and regions. */
 #include "import/ncnn/layers.h"
 
-#include "ops/resize.h"
+#include "ops/columns.h"
+#include "ops/sample.h"
 
 #include <math.h>
 
@@ -78,7 +79,76 @@ static value *load_interp(layer_call *call) {
     return defer(call, plan_interp, call->inputs, call->input_count);
 }
 
+static value *plan_grid_sample(layer_call *call) {
+    static const resize_kernel kernels[] = {RESIZE_LINEAR, RESIZE_NEAREST, RESIZE_CUBIC};
+    value *x = call->inputs[0], *grid = call->inputs[1];
+    expect_blob_rank(call, x, 3, 4);
+    if (!expect_blob_rank(call, grid, x->rank - 1, x->rank - 1)) return failed_value();
+    const sample_settings settings = {kernels[key_between(call, 0, 1, 1, 3) - 1],
+                                      (outside_rule)(key_between(call, 1, 1, 1, 3) - 1),
+                                      key_int(call, 2, 0)};
+    int coordinates_last[MAX_RANK] = {0, 2, 3, 4};
+    coordinates_last[grid->rank - 1] = 1;
+    if (key_int(call, 3, 0)) grid = emit_transpose(call->build, grid, coordinates_last);
+    return emit(call->build, &sample_operator, &settings, INPUTS(x, grid));
+}
+
+static value *plan_regions(layer_call *call) {
+    region_settings settings = {.mode = (region_mode)call->variant};
+    const bool by_position = settings.mode == REGION_BY_POSITION;
+    settings.width = key_positive(call, 0, by_position ? 7 : 0);
+    settings.height = key_positive(call, 1, by_position ? 7 : 0);
+    settings.scale = key_float(call, 2, by_position ? 0.0625f : 1);
+    if (settings.mode == REGION_AVERAGE) {
+        settings.samples = key_int(call, 3, 0);
+        settings.half_pixel = key_int(call, 4, 0);
+        settings.clips_bins = key_between(call, 5, 0, 0, 1) == 0;
+    }
+    value *corners =
+        emit_slice_axis(call->build, flatten_blob(call->build, call->inputs[1]), 1, 0, 4);
+    value *y = emit(call->build, &region_operator, &settings, INPUTS(call->inputs[0], corners));
+    if (by_position) expect_blob_size(call, "output channels", key_int(call, 3, 0), y->shape[1]);
+    return y;
+}
+
+/* Replaces an axis by two: the taps of the window along it, and the window's positions. */
+static value *unfold_axis(builder *build, value *x, const window *geometry, int index) {
+    const int64_t room = x->shape[index + 2] - window_extent(geometry, index);
+    if (room < 0) build_fail(build, LANNER_INVALID_SHAPE, "the kernel is larger than the blob");
+    const int64_t taps = geometry->kernel[index], positions = room / geometry->stride[index] + 1;
+    int64_t *cells;
+    value *table = new_constant(build, LANNER_INT64, SHAPE(taps, positions), (void **)&cells);
+    for (int64_t i = 0; cells && i < taps * positions; i++)
+        cells[i] =
+            i / positions * geometry->dilation[index] + i % positions * geometry->stride[index];
+    return emit_gather(build, x, index + 2, table);
+}
+
+static value *plan_unfold(layer_call *call) {
+    builder *build = call->build;
+    window geometry = key_window(call, 2, CONVOLUTION_KEYS);
+    if (!expect_blob_rank(call, call->inputs[0], 3, 3)) return failed_value();
+    value *x = pad_for_window(build, call->inputs[0], &geometry, key_float(call, 18, 0));
+    x = unfold_axis(build, unfold_axis(build, x, &geometry, 1), &geometry, 0);
+    x = emit_transpose(build, x, (int[MAX_RANK]){0, 1, 2, 4, 3, 5});
+    return emit_reshape(build, x,
+                        SHAPE(1, shape_product(x->shape, 1, 4), shape_product(x->shape, 4, 6)));
+}
+
+static value *load_fold(layer_call *call) {
+    const int64_t width = key_positive(call, 20, 0);
+    const fold_settings settings = {key_window(call, 2, CONVOLUTION_KEYS),
+                                    {key_positive(call, 21, width), width}};
+    return emit(call->build, &fold_operator, &settings, call->inputs, 1);
+}
+
 const layer_type ncnn_sampling_layers[] = {
+    {"Fold", 1, .load = load_fold},
+    {"GridSample", 2, .plan = plan_grid_sample},
     {"Interp", 1, .load = load_interp},
+    {"PSROIPooling", 2, .plan = plan_regions, .variant = REGION_BY_POSITION},
+    {"ROIAlign", 2, .plan = plan_regions, .variant = REGION_AVERAGE},
+    {"ROIPooling", 2, .plan = plan_regions, .variant = REGION_WHOLE_CELLS},
+    {"Unfold", 1, .plan = plan_unfold},
     {0},
 };

@@ -170,9 +170,7 @@ static value *plan_tile(layer_call *call) {
     builder *build = call->build;
     value *x = call->inputs[0];
     const parameter *repeats = key_list(call, 2);
-    if (!repeats->count)
-        return tile_axis(build, x, tensor_axis(call, key_int(call, 0, 0), x->rank - 1),
-                         key_positive(call, 1, 1));
+    if (!repeats->count) return tile_axis(build, x, key_axis(call, 0, x), key_positive(call, 1, 1));
     const int count = (int)MIN(repeats->count, MAX_BLOB_RANK);
     /* ncnn gives a 3-D blob its fourth axis as a depth, not in front. */
     if (x->rank == 4 && count == 4)

@@ -37,10 +37,11 @@ value *read_bare(weight_file *weights, int rank, const int64_t *shape) {
     if (weights->file.bytes)
         return borrow_constant(weights->build, LANNER_FLOAT32, rank, shape, take(weights, bytes),
                                weights->storage);
-    void *data;
-    value *zeros = new_constant(weights->build, LANNER_FLOAT32, rank, shape, &data);
-    if (data) memset(data, 0, bytes);
-    return zeros;
+    builder *build = weights->build;
+    const bool fits = build_ok(build) && bytes <= MIN(build->memory_budget, MAX_TENSOR_BYTES);
+    const void *zeros = fits ? arena_pages(build->memory, bytes) : NULL;
+    if (fits && !zeros) build_check(build, out_of_memory(build->error));
+    return borrow_constant(build, LANNER_FLOAT32, rank, shape, zeros, CONSTANT_BORROWED);
 }
 
 static void widen_halves(float *output, const uint8_t *bytes, size_t count) {
