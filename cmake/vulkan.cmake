@@ -23,10 +23,9 @@ if(NOT header_features MATCHES portability_enumeration)
   target_sources(lanner_objects PRIVATE ${folder}/absent.c)
   return()
 endif()
-set(LANNER_HAS_VULKAN ON)
 
 set(compile_shader ${LANNER_GLSLANG} --quiet -g0 --target-env vulkan1.1)
-set(variants)
+set(variants furthest)
 foreach(shader formula gather rows window product winograd)
   list(APPEND variants ${shader} ${shader}_half)
 endforeach()
@@ -62,5 +61,7 @@ file(CONFIGURE OUTPUT ${generated}/spirv.h CONTENT "${arrays}")
 file(GLOB vulkan_sources CONFIGURE_DEPENDS ${folder}/*.c)
 list(REMOVE_ITEM vulkan_sources ${folder}/absent.c)
 target_sources(lanner_objects PRIVATE ${vulkan_sources})
-set_source_files_properties(${vulkan_sources} PROPERTIES INCLUDE_DIRECTORIES ${generated}
-                            COMPILE_DEFINITIONS "${definitions}")
+file(GLOB vulkan_tests ${PROJECT_SOURCE_DIR}/tests/c/*vulkan*.c)
+set_source_files_properties(${vulkan_sources} ${vulkan_tests} PROPERTIES
+                            INCLUDE_DIRECTORIES ${generated}
+                            COMPILE_DEFINITIONS "LANNER_HAS_VULKAN;${definitions}")

@@ -6,19 +6,26 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool as_json;
+static bool as_json, lists_devices;
 
-static const command_option options[] = {{"json", 0, NULL, "print JSON", .flag = &as_json}, {0}};
+static const command_option options[] = {
+    {"json", 0, NULL, "print JSON", .flag = &as_json},
+    {"devices", 0, NULL, "list the GPUs instead of a model", .flag = &lists_devices},
+    {0}};
 
 typedef struct {
     lanner_summary summary;
     lanner_error error; /* why there is no summary */
     size_t steps;
+    bool on_gpu;
+    text_table left_to_cpu; /* the name and operator of each step that the GPU does not take */
 } plan_facts;
 
-static void count_step(void *plan, const lanner_step *step) {
-    (void)step;
-    ((plan_facts *)plan)->steps++;
+static void count_step(void *context, const lanner_step *step) {
+    plan_facts *plan = context;
+    plan->steps++;
+    if (plan->on_gpu && strcmp(step->device, "cpu") == 0)
+        ADD_ROW(&plan->left_to_cpu, keep_text("%s", step->name), keep_text("%s", step->kind));
 }
 
 /* ---- For people ---- */
@@ -72,6 +79,7 @@ static void print_plan(const model_session *session, const plan_facts *plan) {
     ADD_ROW(&table, "memory for weights", readable_bytes(summary->weight_bytes));
     ADD_ROW(&table, "memory for a run", readable_bytes(summary->workspace_bytes));
     print_section(keep_text("Plan for %s", describe_inputs(session)), &table);
+    print_section("Steps that run on the CPU", &plan->left_to_cpu);
 }
 
 static void print_report(const model_session *session, const plan_facts *plan) {
@@ -123,16 +131,65 @@ static void print_json_report(const model_session *session, const plan_facts *pl
     const lanner_summary *summary = &plan->summary;
     print_json_tensors("},\n \"plan\": {\"inputs\": ", session->inputs, session->input_count);
     print_json_number(stdout, ", \"multiply_adds\": ", (double)summary->multiply_adds);
+    if (plan->on_gpu) {
+        const text_list *cells = &plan->left_to_cpu.cells;
+        fputs(", \"cpu_steps\": [", stdout);
+        for (size_t i = 0; i < cells->count; i += 2) {
+            print_json_text(stdout, i ? ", {\"name\": " : "{\"name\": ", cells->items[i]);
+            print_json_text(stdout, ", \"operator\": ", cells->items[i + 1]);
+            putchar('}');
+        }
+        putchar(']');
+    }
     printf(", \"steps\": %zu, \"partial\": %s, \"weight_bytes\": %zu, \"workspace_bytes\": %zu}}\n",
            plan->steps, summary->partial ? "true" : "false", summary->weight_bytes,
            summary->workspace_bytes);
 }
 
+/* ---- GPUs ---- */
+
+static void print_json_devices(const lanner_device *devices, size_t count) {
+    putchar('[');
+    for (const lanner_device *gpu = devices; gpu < devices + count; gpu++) {
+        print_json_text(stdout, gpu > devices ? ",\n {\"device\": " : "{\"device\": ", gpu->device);
+        print_json_text(stdout, ", \"name\": ", gpu->name);
+        printf(", \"kind\": \"%s\", \"memory_bytes\": %zu, \"fp16\": %s, \"cooperative_matrices\": "
+               "%s}",
+               gpu->kind, (size_t)gpu->memory_bytes, gpu->fp16 ? "true" : "false",
+               gpu->cooperative_matrices ? "true" : "false");
+    }
+    puts("]");
+}
+
+static int list_devices(void) {
+    lanner_device devices[64];
+    size_t count;
+    lanner_error error;
+    require(lanner_devices(devices, LENGTH_OF(devices), &count, &error), &error);
+    if (count > LENGTH_OF(devices)) count = LENGTH_OF(devices);
+    text_table table = {"lllrl", .headed = true};
+    ADD_ROW(&table, "device", "name", "kind", "memory", "fp16");
+    for (const lanner_device *gpu = devices; gpu < devices + count; gpu++)
+        ADD_ROW(&table, gpu->device, gpu->name, gpu->kind, readable_bytes(gpu->memory_bytes),
+                gpu->cooperative_matrices ? "cooperative matrices"
+                : gpu->fp16               ? "storage"
+                                          : "no");
+    if (as_json) print_json_devices(devices, count);
+    else if (count) print_table(&table);
+    else puts("No GPU with a Vulkan driver was found.");
+    return EXIT_SUCCESS;
+}
+
 static int run(text_list operands) {
+    if (operands.count != !lists_devices)
+        die_of_usage(
+            "expected lanner info MODEL, or lanner info --devices; see lanner info --help");
+    if (lists_devices) return list_devices();
     model_session session = {operands.items[0], chosen_options(), .weights_optional = true};
     load_session(&session);
     gather_inputs(&session, NULL, 0, INPUTS_DESCRIBED);
-    plan_facts plan = {0};
+    plan_facts plan = {.on_gpu = strcmp(session.options.device, "cpu") != 0,
+                       .left_to_cpu = {"ll", "  "}};
     plan.error.status = lanner_describe(session.model, session.inputs, session.input_count,
                                         &plan.summary, count_step, &plan, &plan.error);
     if (as_json) print_json_report(&session, &plan);
@@ -150,12 +207,12 @@ const subcommand info_command = {
     .name = "info",
     .summary = "Show a model's inputs, outputs, operators, work and memory",
     .operands = "MODEL",
-    .least_operands = 1,
     .most_operands = 1,
     .details = "Work and memory are those of a plan for the shapes shown; nothing is run. If the\n"
                "model has operators that Lanner lacks, they are all listed and the status is 1.\n",
     .examples = "  lanner info model.onnx\n"
-                "  lanner info detector.param --shape 1,3,480,640 --json\n",
+                "  lanner info detector.param --shape 1,3,480,640 --json\n"
+                "  lanner info --devices\n",
     .options = {options, input_options, model_options},
     .run = run,
 };

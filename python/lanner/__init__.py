@@ -9,6 +9,7 @@ import importlib.util
 from types import ModuleType
 
 from lanner._convert import Error
+from lanner._devices import Device, devices
 from lanner._model import Model, Step, Summary, TensorInfo, load
 from lanner._native import version as __version__
 from lanner._session import (
@@ -25,6 +26,7 @@ from lanner._session import (
 )
 
 __all__ = [
+    "Device",
     "Error",
     "ExecutionMode",
     "GraphOptimizationLevel",
@@ -38,6 +40,7 @@ __all__ = [
     "Summary",
     "TensorInfo",
     "__version__",
+    "devices",
     "get_available_providers",
     "get_device",
     "load",

@@ -52,12 +52,16 @@ static bool points_keep_items_apart(const node *self) {
     return ((const node_settings *)self->settings)->op->batched;
 }
 
-static const operator_record points_operator = {.name = "Points",
-                                                .settings_size = sizeof(node_settings),
-                                                .input_slots = MAX_POINT_OPERANDS,
-                                                .shape = points_shape,
-                                                .reference = points_reference,
-                                                .keeps_items_apart = points_keep_items_apart};
+const operator_record points_operator = {.name = "Points",
+                                         .settings_size = sizeof(node_settings),
+                                         .input_slots = MAX_POINT_OPERANDS,
+                                         .shape = points_shape,
+                                         .reference = points_reference,
+                                         .keeps_items_apart = points_keep_items_apart};
+
+const point_operator *point_operator_of(const node *self) {
+    return self->op == &points_operator ? ((const node_settings *)self->settings)->op : NULL;
+}
 
 void emit_points(builder *build, const point_operator *op, const point_settings *settings,
                  value *const *inputs, size_t input_count, value **outputs) {

@@ -26,7 +26,12 @@ int unary_code(unary_function function) {
                                     [UNARY_FLOOR] = CODE_FLOOR,
                                     [UNARY_CEIL] = CODE_CEIL,
                                     [UNARY_ROUND] = CODE_ROUND,
-                                    [UNARY_SIGN] = CODE_SIGN};
+                                    [UNARY_SIGN] = CODE_SIGN,
+                                    [UNARY_SOFTSIGN] = CODE_SOFTSIGN,
+                                    [UNARY_THRESHOLD] = CODE_THRESHOLD,
+                                    [UNARY_AFFINE] = CODE_AFFINE,
+                                    [UNARY_SCALED_TANH] = CODE_SCALED_TANH,
+                                    [UNARY_EXPM1] = CODE_EXPM1};
     return function < COUNT_OF(codes) ? codes[function] : 0;
 }
 

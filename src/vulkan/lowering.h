@@ -66,6 +66,9 @@ bool is_reachable(const lowering *plan, const view *x);
 
 size_t staging_offset(lowering *plan, const value *tensor);
 void download(lowering *plan, const value *tensor);
+/* Has the host test the node's inputs before the segment runs. Bit i of `inputs`: it reads input i,
+ * which is staged by then, or is a reshaping of a value that is. */
+void add_check(lowering *plan, input_test *test, unsigned inputs);
 
 /* ---- commands.c ---- */
 
@@ -116,10 +119,13 @@ void add_binary(lowering *plan, binary_function function, view output, view a, v
 void add_softmax(lowering *plan, int mode, bool clears_nan, view output, view x, view scale,
                  view bias);
 
+input_test check_indices, check_sampling;
+size_t sampling_state_bytes(const node *self);
+
 typedef void node_lowering(lowering *plan);
 node_lowering lower_elementwise, lower_reshape, lower_expand, lower_transpose, lower_slice;
 node_lowering lower_concat, lower_pad, lower_gather, lower_resample;
-node_lowering lower_reduce, lower_softmax, lower_normalize;
+node_lowering lower_reduce, lower_softmax, lower_normalize, lower_sampling;
 node_lowering lower_convolution, lower_pool, lower_local_response, lower_matmul, lower_attention;
 
 #endif

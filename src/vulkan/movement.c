@@ -76,11 +76,11 @@ void lower_pad(lowering *plan) {
     add_copy(plan, inside, x);
 }
 
-lanner_status check_indices(const node *gather, const void *indices, lanner_error *error) {
+lanner_status check_indices(const node *gather, const void *const *inputs, lanner_error *error) {
     const value *list = gather->inputs[1];
     const int64_t size = gather->inputs[0]->shape[((const axis_settings *)gather->settings)->axis];
     for (size_t i = 0; i < list->count; i++) {
-        const int64_t index = read_integer(list->type, indices, i);
+        const int64_t index = read_integer(list->type, inputs[1], i);
         if (index < -size || index >= size)
             return node_error(error, LANNER_INVALID_ARGUMENT, gather,
                               "expected indices from %" PRId64 " to %" PRId64 ", found %" PRId64,
@@ -135,15 +135,8 @@ void lower_resample(lowering *plan) {
 }
 
 void lower_gather(lowering *plan) {
-    const value *indices = plan->node->inputs[1], *source = indices;
+    const value *indices = plan->node->inputs[1];
     add_gather(plan, reshaped(plan, input_view(plan, 1), SHAPE((int64_t)indices->count, 1)),
                (view){0});
-    if (is_constant(indices)) return;
-    /* Only the host and the caller make indices, though the device may have reshaped them. */
-    while (!plan->code->staged[source->index] && build_ok(plan->build))
-        source = source->producer->inputs[0];
-    index_check *check = BUILD_NEW(plan->build, index_check, 1);
-    if (!check) return;
-    *check = (index_check){plan->node, staging_offset(plan, source), plan->current->checks};
-    plan->current->checks = check;
+    if (!is_constant(indices)) add_check(plan, check_indices, 1 << 1);
 }

@@ -27,8 +27,9 @@ static const spirv shaders[SHADER_COUNT][2] = {
     [SHADER_WINDOW] = {SPIRV(window), SPIRV(window_half)},
     [SHADER_PRODUCT] = {SPIRV(product), SPIRV(product_half)},
     [SHADER_WINOGRAD] = {SPIRV(winograd), SPIRV(winograd_half)},
+    [SHADER_FURTHEST] = {SPIRV(furthest)},
 #ifdef LANNER_COOPERATIVE
-    [SHADER_COOPERATIVE] = {SPIRV(cooperative_half), SPIRV(cooperative_half)},
+    [SHADER_COOPERATIVE] = {[1] = SPIRV(cooperative_half)},
 #endif
 };
 

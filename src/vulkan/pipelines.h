@@ -13,6 +13,7 @@ typedef enum {
     SHADER_WINDOW,
     SHADER_PRODUCT,
     SHADER_WINOGRAD,
+    SHADER_FURTHEST,
     SHADER_COOPERATIVE,
     SHADER_COUNT
 } shader_name;

@@ -1,6 +1,7 @@
 /* Decides which nodes run on the device, and groups all into as few phases as the data allows. */
 #include "ops/attention.h"
 #include "ops/movement.h"
+#include "ops/points.h"
 #include "ops/reduce.h"
 #include "vulkan/lowering.h"
 #include "vulkan/weights.h"
@@ -49,7 +50,8 @@ static bool gather_suits(const lowering *plan, const node *self) {
     const value *table = self->inputs[0], *indices = self->inputs[1];
     lanner_error ignored;
     return is_floats(table) && table->count && can_reach(plan, table) &&
-           !(is_constant(indices) && check_indices(self, indices->data, &ignored));
+           !(is_constant(indices) &&
+             check_indices(self, (const void *[]){NULL, indices->data}, &ignored));
 }
 
 static bool resample_suits(const lowering *plan, const node *self) {
@@ -93,6 +95,14 @@ static bool attention_suits(const lowering *plan, const node *self) {
            can_reach(plan, keys) && can_reach(plan, self->inputs[ATTENTION_VALUES]);
 }
 
+static bool is_sampling(const node *self) { return point_operator_of(self) == &sampling_points; }
+
+static bool sampling_suits(const lowering *plan, const node *self) {
+    const value *points = self->inputs[0];
+    return is_sampling(self) && is_floats(points) && points->shape[1] <= LONGEST_ROW &&
+           can_reach(plan, points) && within_range(plan->traits, sampling_state_bytes(self));
+}
+
 typedef struct {
     const operator_record *op;
     node_test *suits;
@@ -121,6 +131,7 @@ static const operator_entry operators[] = {
     {&reduce_operator, rows_suit, lower_reduce},
     {&softmax_operator, rows_suit, lower_softmax},
     {&normalize_operator, rows_suit, lower_normalize},
+    {&points_operator, sampling_suits, lower_sampling},
     {&local_response_operator, local_response_suits, lower_local_response, PASSES_LAYOUT},
 };
 
@@ -149,11 +160,12 @@ static void choose_sides(lowering *plan, const graph *network) {
                                   !plan->leaves[output->index];
         const bool on_device = free_reshape || has_shader(plan, self);
         plan->phases[i] = !on_device;
+        plan->leaves[output->index] |= is_sampling(self);
         const int layout = on_device ? (int)find_entry(self)->layout : ANY_LAYOUT;
         for (size_t j = 0; j < self->input_count; j++) {
             const value *input = self->inputs[j];
             if (!is_variable(input)) continue;
-            plan->leaves[input->index] |= !on_device;
+            plan->leaves[input->index] |= !on_device || is_sampling(self);
             plan->feeds_windows[input->index] |= layout == WANTS_CHANNELS_LAST
                                                      ? j == LAYER_INPUT || j == LAYER_RESIDUAL
                                                      : layout == PASSES_LAYOUT &&
@@ -163,8 +175,12 @@ static void choose_sides(lowering *plan, const graph *network) {
     }
 }
 
-static size_t phase_of(const lowering *plan, const value *tensor) {
-    return is_variable(tensor) && tensor->producer ? plan->phases[tensor->producer->position] : 0;
+/* The host checks the points that are sampled, and any use of the picks as indices, so on the
+ * device neither shares a phase with its reader. */
+static size_t phase_after(const lowering *plan, const value *input, const node *reader) {
+    if (!is_variable(input) || !input->producer) return 0;
+    const size_t phase = plan->phases[input->producer->position];
+    return is_sampling(reader) || is_sampling(input->producer) ? phase | 1 : phase;
 }
 
 size_t place_nodes(lowering *plan) {
@@ -180,7 +196,7 @@ size_t place_nodes(lowering *plan) {
         const node *self = network->nodes[i];
         size_t earliest = 0;
         for (size_t j = 0; j < self->input_count; j++)
-            earliest = MAX(earliest, phase_of(plan, self->inputs[j]));
+            earliest = MAX(earliest, phase_after(plan, self->inputs[j], self));
         /* A view of what the host made, for the host or the caller, is not worth two transfers. */
         const bool stays =
             self->op->keeps_bytes && earliest % 2 && plan->leaves[self->outputs[0]->index];

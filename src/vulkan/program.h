@@ -66,18 +66,22 @@ typedef struct {
     size_t offset;
 } staged_value;
 
-/* A gather's indices, which the host checks because a shader cannot report an error. */
-typedef struct index_check {
-    const node *gather;
-    size_t offset;
-    struct index_check *next;
-} index_check;
+#define MAX_CHECKED_INPUTS 3
+
+/* A shader cannot report bad data, so the host looks at it first, in staging. */
+typedef lanner_status input_test(const node *self, const void *const *inputs, lanner_error *error);
+typedef struct input_check {
+    const node *node;
+    input_test *test;
+    size_t staged[MAX_CHECKED_INPUTS]; /* offset plus one; 0 for a constant or an unchecked input */
+    struct input_check *next;
+} input_check;
 
 /* Either one submission to the device, or one program of the host. */
 typedef struct {
     command **commands;
     size_t command_count;
-    index_check *checks;
+    input_check *checks;
     command_list recorded;
 
     program *hosted;
@@ -112,7 +116,5 @@ lanner_status ready_program(vulkan_backend *owner, gpu_program *code, lanner_err
  */
 lanner_status time_segment(vulkan_backend *owner, const segment *part, uint64_t *ticks,
                            lanner_error *error);
-
-lanner_status check_indices(const node *gather, const void *indices, lanner_error *error);
 
 #endif

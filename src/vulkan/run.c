@@ -43,11 +43,20 @@ static lanner_status profile_segment(vulkan_backend *owner, const segment *part,
     return LANNER_OK;
 }
 
+static lanner_status run_check(const input_check *check, const char *staging, lanner_error *error) {
+    const void *inputs[MAX_CHECKED_INPUTS];
+    for (size_t i = 0; i < MAX_CHECKED_INPUTS; i++) {
+        const value *input = input_at(check->node, i);
+        inputs[i] = check->staged[i] ? staging + check->staged[i] - 1 : input ? input->data : NULL;
+    }
+    return check->test(check->node, inputs, error);
+}
+
 static lanner_status run_segment(vulkan_backend *owner, segment *part, const program_call *call,
                                  timings *timed, lanner_error *error) {
     if (part->hosted) return run_hosted(owner, part, call, timed, error);
-    for (const index_check *check = part->checks; check; check = check->next)
-        TRY(check_indices(check->gather, owner->staging.mapped + check->offset, error));
+    for (const input_check *check = part->checks; check; check = check->next)
+        TRY(run_check(check, owner->staging.mapped, error));
     if (!part->command_count) return LANNER_OK;
     if (call->profile) return profile_segment(owner, part, call->started, timed, error);
     return run_commands(owner->device, &part->recorded, error);

@@ -120,6 +120,19 @@ void download(lowering *plan, const value *tensor) {
     add_transfer(plan, COMMAND_DOWNLOAD, tensor, &x);
 }
 
+void add_check(lowering *plan, input_test *test, unsigned inputs) {
+    input_check *check = BUILD_NEW(plan->build, input_check, 1);
+    if (!check) return;
+    *check = (input_check){plan->node, test, .next = plan->current->checks};
+    plan->current->checks = check;
+    for (size_t i = 0; i < MAX_CHECKED_INPUTS; i++) {
+        const value *source = inputs >> i & 1 ? plan->node->inputs[i] : NULL;
+        if (!source || is_constant(source)) continue;
+        while (!plan->code->staged[source->index]) source = source->producer->inputs[0];
+        check->staged[i] = plan->code->staged[source->index];
+    }
+}
+
 static lanner_type type_for(const lowering *plan, const value *tensor) {
     return plan->leaves[tensor->index] ? tensor->type : plan->owner->storage_type;
 }

@@ -43,6 +43,11 @@
 #define CODE_CEIL 22
 #define CODE_ROUND 23
 #define CODE_SIGN 24
+#define CODE_SOFTSIGN 25
+#define CODE_THRESHOLD 26
+#define CODE_AFFINE 27
+#define CODE_SCALED_TANH 28
+#define CODE_EXPM1 29
 #define CODE_ADD 32 /* the first with two operands */
 #define CODE_SUBTRACT 33
 #define CODE_MULTIPLY 34

@@ -79,6 +79,11 @@ vec4 unary(int code, vec4 x, float alpha, float beta) {
     case CODE_GELU_TANH: return x * sigmoid(x * (1.595769122 + 0.071354816 * x * x));
     case CODE_ELU: return if_below(x, 0.0, alpha * exp_minus_one(x), x);
     case CODE_SOFTPLUS: return clip(x, 0.0, INFINITY) + log_one_plus(exp(-abs(x)));
+    case CODE_SOFTSIGN: return x / (1.0 + abs(x));
+    case CODE_THRESHOLD: return choose(greaterThan(x, vec4(alpha)), x, vec4(0.0));
+    case CODE_AFFINE: return alpha * x + beta;
+    case CODE_SCALED_TANH: return alpha * hyperbolic_tangent(beta * x);
+    case CODE_EXPM1: return exp_minus_one(x);
     case CODE_ERF: return error_function(x);
     case CODE_EXP: return exp(x);
     case CODE_LOG: return logarithm(x);
