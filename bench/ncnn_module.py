@@ -39,7 +39,7 @@ def time_model(path: Path, threads: int) -> None:
     net.opt.num_threads = threads
     if net.load_param(path) or net.load_model(path.with_suffix(".bin")):
         raise SystemExit(1)
-    name, _, shape = model.inputs[0]
+    name, shape = model.inputs[0].name, model.inputs[0].shape
     batch = np.random.default_rng(0).random(shape or (1, 3, 352, 352), np.float32)
     image, outputs = lanner.ncnn.Mat(batch[0]), net.output_names()
 
@@ -67,7 +67,8 @@ def picture_jobs(module: ModuleType) -> dict[str, Job]:
             convert = mat.from_pixels_resize if side else mat.from_pixels
             jobs[label] = partial(convert, pixels, kind, w, h, *([side, side] if side else []))
     for side in (224, 640):
-        image = mat(np.ones((3, side, side), np.float32)).clone()
+        image = mat(side, side, 3)
+        image.fill(1.0)
         jobs[f"mean and norm {side}x{side}"] = partial(
             image.substract_mean_normalize, [1, 2, 3], [1, 1, 1]
         )

@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* These loops are left to the compiler, which needs byte shuffles and FMA to vectorise them. */
 #if defined(__x86_64__) && defined(__GLIBC__)
@@ -13,6 +14,7 @@
 
 #define WEIGHT_ONE 2048
 #define MOST_CHANNELS 4
+#define OVERREAD 8
 
 typedef struct {
     const uint8_t *pixels;
@@ -20,28 +22,25 @@ typedef struct {
     int channels;
 } picture;
 
-/* Where each channel of the picture goes. */
+/* Where the first `channels` of the picture's channels go. */
 typedef struct {
     float *planes[MOST_CHANNELS];
     Py_ssize_t width, height;
+    int channels;
 } target;
 
-/* A cell of the result lies between two of the picture's. */
+/* A cell of the result lies between `first` and the next of the picture's. */
 typedef struct {
-    int32_t first, second;
+    int32_t first;
     int16_t weights[2];
 } blend;
 
 static blend find_blend(Py_ssize_t cell, Py_ssize_t size, Py_ssize_t new_size) {
-    const float position = (float)(((double)cell + 0.5) * ((double)size / (double)new_size) - 0.5);
-    const int32_t last = (int32_t)(size - 1);
-    if (position < 0) return (blend){0, 0, {WEIGHT_ONE, 0}};
-    if (position >= (float)last) return (blend){last, last, {0, WEIGHT_ONE}};
-    const int32_t first = (int32_t)position;
-    const float part = position - (float)first;
+    const float exact = (float)(((double)cell + 0.5) * ((double)size / (double)new_size) - 0.5);
+    const float position = exact < 0 ? 0 : exact > (float)(size - 1) ? (float)(size - 1) : exact;
+    const float part = position - (float)(int32_t)position;
     return (blend){
-        first,
-        first + 1,
+        (int32_t)position,
         {(int16_t)((1 - part) * WEIGHT_ONE + 0.5f), (int16_t)(part * WEIGHT_ONE + 0.5f)}};
 }
 
@@ -52,7 +51,7 @@ static inline void split_pixels(const uint8_t *restrict row, Py_ssize_t width, i
         a[x] = row[x * channels];
         if (channels > 1) b[x] = row[x * channels + 1];
         if (channels > 1) c[x] = row[x * channels + 2];
-        if (channels > 3) d[x] = row[x * channels + 3];
+        if (d) d[x] = row[x * channels + 3];
     }
 }
 
@@ -60,33 +59,41 @@ VECTORISED static void split_picture(const picture *source, const target *result
     for (Py_ssize_t y = 0; y < source->height; y++) {
         const uint8_t *row = source->pixels + y * source->stride;
         float *to[MOST_CHANNELS] = {0};
-        for (int i = 0; i < source->channels; i++) to[i] = result->planes[i] + y * source->width;
+        for (int i = 0; i < result->channels; i++) to[i] = result->planes[i] + y * source->width;
         if (source->channels == 1) split_pixels(row, source->width, 1, to[0], NULL, NULL, NULL);
         else if (source->channels == 3)
             split_pixels(row, source->width, 3, to[0], to[1], to[2], NULL);
+        else if (!to[3]) split_pixels(row, source->width, 4, to[0], to[1], to[2], NULL);
         else split_pixels(row, source->width, 4, to[0], to[1], to[2], to[3]);
     }
 }
 
-/* Gives one run of `width` numbers for each channel, with 7 bits of fraction. */
-static inline void blend_columns(const uint8_t *restrict row, const blend *columns,
-                                 Py_ssize_t width, int channels, int16_t *restrict blended) {
-    for (Py_ssize_t x = 0; x < width; x++) {
-        const blend column = columns[x];
-        const uint8_t *left = row + (Py_ssize_t)column.first * channels,
-                      *right = row + (Py_ssize_t)column.second * channels;
-        for (int i = 0; i < channels; i++)
-            blended[i * width + x] =
-                (int16_t)((left[i] * column.weights[0] + right[i] * column.weights[1]) >> 4);
-    }
-}
+/* What resizing keeps for each column of the result. */
+typedef struct {
+    blend *columns;
+    uint32_t *left, *right; /* the two pixels that it blends */
+    int16_t *rows;          /* the two latest, each in the slot of its parity, channel by channel */
+    uint8_t *last_row;      /* a copy with room after it, since a pixel is read as four bytes */
+} workspace;
 
-static void resize_row(const picture *source, Py_ssize_t y, const blend *columns, Py_ssize_t width,
-                       int16_t *blended) {
-    const uint8_t *row = source->pixels + y * source->stride;
-    if (source->channels == 1) blend_columns(row, columns, width, 1, blended);
-    else if (source->channels == 3) blend_columns(row, columns, width, 3, blended);
-    else blend_columns(row, columns, width, 4, blended);
+/* Gives one run of numbers for each channel, with 7 bits of fraction. */
+VECTORISED static void resize_row(const uint8_t *row, int channels, const workspace *room,
+                                  const target *result, int16_t *restrict blended) {
+    const Py_ssize_t width = result->width;
+    const blend *columns = room->columns;
+    uint32_t *restrict left = room->left, *restrict right = room->right;
+    for (Py_ssize_t x = 0; x < width; x++) {
+        const uint8_t *pixel = row + (Py_ssize_t)columns[x].first * channels;
+        memcpy(&left[x], pixel, sizeof *left);
+        if (channels > 1) memcpy(&right[x], pixel + channels, sizeof *right);
+    }
+    for (int shift = 0; shift < 8 * result->channels; shift += 8, blended += width)
+        for (Py_ssize_t x = 0; x < width; x++) {
+            const uint32_t next = channels > 1 ? right[x] >> shift : left[x] >> 8;
+            blended[x] = (int16_t)(((left[x] >> shift & 255) * columns[x].weights[0] +
+                                    (next & 255) * columns[x].weights[1]) >>
+                                   4);
+        }
 }
 
 VECTORISED static void blend_rows(const int16_t *upper, const int16_t *lower, blend row,
@@ -98,27 +105,42 @@ VECTORISED static void blend_rows(const int16_t *upper, const int16_t *lower, bl
     }
 }
 
-/* The two latest rows are kept resized, each in the slot of its parity. */
-static bool resize_picture(const picture *source, const target *result) {
-    const Py_ssize_t width = result->width, length = width * source->channels;
-    blend *columns = malloc((size_t)width * sizeof(blend) + 2 * (size_t)length * sizeof(int16_t));
-    if (!columns) return false;
-    int16_t *slots = (int16_t *)(columns + width);
-    for (Py_ssize_t x = 0; x < width; x++) columns[x] = find_blend(x, source->width, width);
+static void resize_rows(const picture *source, const target *result, const workspace *room) {
+    const Py_ssize_t width = result->width, length = width * result->channels;
+    const Py_ssize_t row_bytes = source->width * source->channels;
+    const Py_ssize_t end = (source->height - 1) * source->stride + row_bytes;
+    for (Py_ssize_t x = 0; x < width; x++) room->columns[x] = find_blend(x, source->width, width);
     int32_t held[2] = {-1, -1};
     for (Py_ssize_t y = 0; y < result->height; y++) {
         const blend row = find_blend(y, source->height, result->height);
-        for (int32_t line = row.first; line <= row.second; line++) {
-            if (held[line % 2] != line)
-                resize_row(source, line, columns, width, slots + line % 2 * length);
+        const int32_t second = row.first + (row.weights[1] != 0);
+        for (int32_t line = row.first; line <= second; line++) {
+            if (held[line % 2] == line) continue;
+            const uint8_t *pixels = source->pixels + line * source->stride;
+            if (line * source->stride + row_bytes + OVERREAD > end)
+                pixels = memcpy(room->last_row, pixels, (size_t)row_bytes);
+            resize_row(pixels, source->channels, room, result, room->rows + line % 2 * length);
             held[line % 2] = line;
         }
-        for (int i = 0; i < source->channels; i++)
-            blend_rows(slots + row.first % 2 * length + i * width,
-                       slots + row.second % 2 * length + i * width, row, width,
+        for (int i = 0; i < result->channels; i++)
+            blend_rows(room->rows + row.first % 2 * length + i * width,
+                       room->rows + second % 2 * length + i * width, row, width,
                        result->planes[i] + y * width);
     }
-    free(columns);
+}
+
+static bool resize_picture(const picture *source, const target *result) {
+    const size_t width = (size_t)result->width, numbers = 2 * width * MOST_CHANNELS;
+    const size_t row_bytes = (size_t)source->width * (size_t)source->channels + OVERREAD;
+    workspace room = {calloc(1, width * (sizeof(blend) + 2 * sizeof(uint32_t)) +
+                                    numbers * sizeof(int16_t) + row_bytes)};
+    if (!room.columns) return false;
+    room.left = (uint32_t *)(room.columns + width);
+    room.right = room.left + width;
+    room.rows = (int16_t *)(room.right + width);
+    room.last_row = (uint8_t *)(room.rows + numbers);
+    resize_rows(source, result, &room);
+    free(room.columns);
     return true;
 }
 
@@ -130,7 +152,7 @@ static bool fits(const picture *source, Py_ssize_t bytes, const target *result, 
     return (source->channels == 1 || source->channels == 3 || source->channels == 4) &&
            source->stride >= row && source->stride <= INT32_MAX &&
            bytes >= (source->height - 1) * source->stride + row &&
-           room >= result->width * result->height * source->channels * (Py_ssize_t)sizeof(float);
+           room >= result->width * result->height * result->channels * (Py_ssize_t)sizeof(float);
 }
 
 /* With `reverses`, the first and third channels change places. */
@@ -139,16 +161,17 @@ static PyObject *split_channels(PyObject *module, PyObject *arguments) {
     Py_buffer pixels, planes;
     picture source;
     target result;
-    int reverses;
-    if (!PyArg_ParseTuple(arguments, "y*nnnipw*nn", &pixels, &source.width, &source.height,
-                          &source.stride, &source.channels, &reverses, &planes, &result.width,
-                          &result.height))
+    int reverses, keeps_alpha;
+    if (!PyArg_ParseTuple(arguments, "y*nnnippw*nn", &pixels, &source.width, &source.height,
+                          &source.stride, &source.channels, &reverses, &keeps_alpha, &planes,
+                          &result.width, &result.height))
         return NULL;
     source.pixels = pixels.buf;
+    result.channels = source.channels - (source.channels == MOST_CHANNELS && !keeps_alpha);
     const bool valid = fits(&source, pixels.len, &result, planes.len);
     bool done = valid;
     if (valid) {
-        for (int i = 0; i < source.channels; i++) {
+        for (int i = 0; i < result.channels; i++) {
             const int plane = reverses && source.channels > 1 && i < 3 ? 2 - i : i;
             result.planes[i] = (float *)planes.buf + plane * result.width * result.height;
         }
@@ -173,14 +196,33 @@ VECTORISED static void scale_floats(float *numbers, size_t count, float scale, f
     for (size_t i = 0; i < count; i++) numbers[i] = fmaf(numbers[i], scale, shift);
 }
 
-static PyObject *normalize_plane(PyObject *module, PyObject *arguments) {
+/* An empty sequence gives `absent`. */
+static float number_at(PyObject *sequence, Py_ssize_t index, float absent) {
+    if (PyErr_Occurred() || PySequence_Size(sequence) <= 0) return absent;
+    PyObject *item = PySequence_GetItem(sequence, index);
+    const double number = item ? PyFloat_AsDouble(item) : absent;
+    Py_XDECREF(item);
+    return (float)number;
+}
+
+/* The blobs are [batch, channels, plane]. */
+static PyObject *normalize_planes(PyObject *module, PyObject *arguments) {
     (void)module;
-    Py_buffer plane;
-    float mean, norm;
-    if (!PyArg_ParseTuple(arguments, "w*ff", &plane, &mean, &norm)) return NULL;
-    scale_floats(plane.buf, (size_t)plane.len / sizeof(float), norm, -mean * norm);
-    PyBuffer_Release(&plane);
-    Py_RETURN_NONE;
+    Py_buffer blobs;
+    Py_ssize_t channels, plane;
+    PyObject *means, *norms;
+    if (!PyArg_ParseTuple(arguments, "w*nnOO", &blobs, &channels, &plane, &means, &norms))
+        return NULL;
+    const Py_ssize_t planes =
+        plane > 0 && channels > 0 ? blobs.len / (Py_ssize_t)sizeof(float) / plane : 0;
+    for (Py_ssize_t i = 0; i < planes; i++) {
+        const float mean = number_at(means, i % channels, 0),
+                    norm = number_at(norms, i % channels, 1);
+        if (PyErr_Occurred()) break;
+        scale_floats((float *)blobs.buf + i * plane, (size_t)plane, norm, -mean * norm);
+    }
+    PyBuffer_Release(&blobs);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
 VECTORISED static void weigh_colours(float *restrict red, const float *green, const float *blue,
@@ -202,7 +244,7 @@ static PyObject *make_grey(PyObject *module, PyObject *arguments) {
 }
 
 static PyMethodDef pixel_functions[] = {{"split_channels", split_channels, METH_VARARGS},
-                                        {"normalize_plane", normalize_plane, METH_VARARGS},
+                                        {"normalize_planes", normalize_planes, METH_VARARGS},
                                         {"make_grey", make_grey, METH_VARARGS},
                                         {0}};
 EXPORT_FUNCTIONS(pixel_functions)

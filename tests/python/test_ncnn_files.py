@@ -39,7 +39,7 @@ def assert_all_close(found, expected, tolerance=1e-4):
 
 def test_declarations():
     model = lanner.load(TEXT.encode(), weights=WEIGHTS + bytes(8))
-    assert model.inputs == [("data", np.float32, (1, 3, 5, 6))]
+    assert [tensor[:3] for tensor in model.inputs] == [("data", np.float32, (1, 3, 5, 6))]
     assert [tensor.name for tensor in model.outputs] == ["rows", "clipped"]
     hinted = TEXT.replace("0=6 1=5 2=3", "-23330=5,4,6,5,2,3").encode()
     assert lanner.load(hinted).inputs[0].shape == (1, 3, 2, 5, 6)

@@ -35,7 +35,7 @@ def plain(thing):
     """What can be compared of a result, with each Mat as its sizes and a copy of its elements."""
     if isinstance(thing, tuple | list):
         return [plain(item) for item in thing]
-    if isinstance(thing, memoryview):
+    if isinstance(thing, memoryview | np.ndarray):
         return np.array(thing)
     if not isinstance(thing, wheel.Mat | ours.Mat):
         return thing
@@ -195,6 +195,7 @@ def test_a_lone_layer_takes_mats_as_weights_and_parameters():
 def test_any_blob_can_be_given_or_extracted(branches):
     def program(ncnn):
         net = load_net(branches, ncnn)
+        net.opt.lightmode = False
         yield net.input_names(), net.output_names(), net.input_indexes(), net.output_indexes()
         yield [(blob.name, blob.producer, blob.consumer) for blob in net.blobs()]
         yield [(layer.type, layer.name, layer.bottoms, layer.tops) for layer in net.layers()]

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import lanner
 from lanner.ncnn._machine import FAILED, Backend, Option, choose_backend, report
 from lanner.ncnn._mat import Mat, wrap
 
 _OLD_ARRAY_KEY = -23300
+_INT32 = np.dtype(np.int32)
 _ONE_THREAD = Backend(1, "cpu", "fp32")
 
 
@@ -171,10 +173,12 @@ def as_list(blobs: Mat | Sequence[Mat]) -> Sequence[Mat]:
     return [blobs] if isinstance(blobs, Mat) else blobs
 
 
-def feed(model: lanner.Model, name: str, items: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    """Show a blob's elements as the integers that the model expects there, if it does."""
-    expected = next(tensor.dtype for tensor in model.inputs if tensor.name == name)
-    return items.view(np.int32) if expected == np.int32 and items.itemsize == 4 else items
+def run_model(model: lanner.Model, blobs: dict[str, NDArray[Any]]) -> Iterable[NDArray[Any]]:
+    """Run a model on the elements of Mats, shown as integers where it expects those."""
+    for tensor in model.inputs:
+        if tensor.dtype == _INT32 and tensor.name in blobs and blobs[tensor.name].itemsize == 4:
+            blobs[tensor.name] = blobs[tensor.name].view(_INT32)
+    return model.run(blobs).values()
 
 
 @functools.lru_cache(maxsize=32)
@@ -200,10 +204,10 @@ def run_layer(
     backend = choose_backend(opt)._replace(device="cpu", precision="fp32") if opt else _ONE_THREAD
     try:
         model = _lone_layer(kind, parameters, len(sources), len(results), weights, backend)
-        made = model.run({f"x{i}": feed(model, f"x{i}", m._items) for i, m in enumerate(sources)})
+        made = run_model(model, {f"x{i}": mat._items for i, mat in enumerate(sources)})
     except lanner.Error as error:
         return report(error)
-    for result, items in zip(results, made.values(), strict=True):
+    for result, items in zip(results, made, strict=True):
         result._items = items
     return 0
 

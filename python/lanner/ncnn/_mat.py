@@ -12,7 +12,8 @@ from lanner.ncnn import _pixels
 NO_BATCH_AXIS = 233
 # A Mat knows only the size of its elements, and shows them as these.
 _TYPES: dict[int, np.dtype[Any]] = {1: np.dtype("i1"), 2: np.dtype("f2"), 4: np.dtype("f4")}
-_NOTHING = np.empty((1, 0), np.float32)
+_REGION, _TARGET = ("roix", "roiy", "roiw", "roih"), ("target_width", "target_height")
+NOTHING = np.empty((1, 0), np.float32)
 
 
 def _shape_of(sizes: tuple[Any, ...], named: dict[str, Any]) -> tuple[int, ...]:
@@ -38,28 +39,23 @@ def _items_of(array: Any, batch_index: int) -> NDArray[Any]:
     return np.ascontiguousarray(items).view(_TYPES.get(items.itemsize, items.dtype))
 
 
-def _from_pixels(
-    array: Any,
-    kind: int,
-    w: int,
-    h: int,
-    given: tuple[Any, ...],
-    named: dict[str, Any],
-    *,
-    crops: bool,
-    resizes: bool,
-) -> "Mat":
-    """Sort out ncnn's overloads, in which a stride may come first and an allocator last."""
-    names = ["roix", "roiy", "roiw", "roih"] * crops + ["target_width", "target_height"] * resizes
+def _sort_numbers(
+    names: tuple[str, ...], given: tuple[Any, ...], named: dict[str, Any]
+) -> list[Any]:
+    """Return the stride or None, and then the named numbers.
+
+    In ncnn's overloads, a stride may come before those and an allocator after them.
+    """
+    if len(given) == len(names) and not named:
+        return [None, *given]
     numbers = [number for number in given if isinstance(number, int | np.integer)]
-    if len(numbers) > len(set(names) - named.keys()):
-        named["stride"] = numbers.pop(0)
-    named.update(zip(names, numbers, strict=False))
-    if missing := [name for name in names if name not in named]:
-        raise TypeError(f"missing arguments {missing}")
-    region = (named["roix"], named["roiy"], named["roiw"], named["roih"]) if crops else (0, 0, w, h)
-    size = (named["target_width"], named["target_height"]) if resizes else region[2:]
-    planes = _pixels.to_planes(array, kind, (w, h), named.get("stride"), region, size)
+    numbers += [named[name] for name in ("stride", *names) if name in named]
+    if len(numbers) - len(names) not in (0, 1):
+        raise TypeError(f"expected an optional stride and {names}")
+    return [None, *numbers][-len(names) - 1 :]
+
+
+def _from_planes(planes: NDArray[np.float32] | None) -> "Mat":
     return Mat() if planes is None else wrap(planes[None])
 
 
@@ -76,7 +72,7 @@ class Mat:
     elempack = 1
 
     def __init__(self, *arguments: Any, batch_index: int = NO_BATCH_AXIS, **named: Any) -> None:
-        self._items: NDArray[Any] = _NOTHING
+        self._items: NDArray[Any] = NOTHING
         self.allocator = named.pop("allocator", None)
         source = arguments[0] if arguments else named.get("array", named.get("m"))
         if isinstance(source, Mat):
@@ -114,7 +110,7 @@ class Mat:
 
     def release(self) -> None:
         """Become empty."""
-        self._items = _NOTHING
+        self._items = NOTHING
 
     def fill(self, v: float) -> None:
         """Set every element."""
@@ -238,40 +234,44 @@ class Mat:
 
     def substract_mean_normalize(self, mean: Sequence[float], norm: Sequence[float]) -> None:
         """Replace each x by (x - mean) * norm of its channel. Either list may be empty."""
-        channels = self.c
-        if 0 < len(mean) < channels or 0 < len(norm) < channels or self.elemsize not in (0, 4):
+        shape = self._items.shape
+        channels = shape[1] if len(shape) > 3 else 1
+        if 0 < len(mean) < channels or 0 < len(norm) < channels or self._items.itemsize != 4:
             raise ValueError(
                 f"expected float32 and a mean and norm for each of {channels} channels"
             )
-        for item in self._items.reshape(self.n, channels, self.cstep):
-            for i, plane in enumerate(item):
-                _native.normalize_plane(
-                    plane, mean[i] if len(mean) else 0, norm[i] if len(norm) else 1
-                )
+        plane = self._items.size // max(shape[0] * channels, 1)
+        _native.normalize_planes(self._items, channels, plane, mean, norm)
 
     @staticmethod
     def from_pixels(array: Any, type: int, w: int, h: int, *rest: Any, **named: Any) -> "Mat":
         """Convert a picture of bytes. Further argument: [stride]."""
-        return _from_pixels(array, type, w, h, rest, named, crops=False, resizes=False)
+        (stride,) = _sort_numbers((), rest, named)
+        return _from_planes(_pixels.to_planes(array, type, (w, h), stride, (0, 0, w, h), (w, h)))
 
     @staticmethod
     def from_pixels_resize(
         array: Any, type: int, w: int, h: int, *rest: Any, **named: Any
     ) -> "Mat":
         """Resize and convert a picture. Further: [stride,] target_width, target_height."""
-        return _from_pixels(array, type, w, h, rest, named, crops=False, resizes=True)
+        stride, *numbers = _sort_numbers(_TARGET, rest, named)
+        return _from_planes(_pixels.to_planes(array, type, (w, h), stride, (0, 0, w, h), numbers))
 
     @staticmethod
     def from_pixels_roi(array: Any, type: int, w: int, h: int, *rest: Any, **named: Any) -> "Mat":
         """Convert part of a picture. Further: [stride,] roix, roiy, roiw, roih."""
-        return _from_pixels(array, type, w, h, rest, named, crops=True, resizes=False)
+        stride, *numbers = _sort_numbers(_REGION, rest, named)
+        return _from_planes(_pixels.to_planes(array, type, (w, h), stride, numbers, numbers[2:]))
 
     @staticmethod
     def from_pixels_roi_resize(
         array: Any, type: int, w: int, h: int, *rest: Any, **named: Any
     ) -> "Mat":
         """Do as `from_pixels_roi`, and resize to a further target_width and target_height."""
-        return _from_pixels(array, type, w, h, rest, named, crops=True, resizes=True)
+        stride, *numbers = _sort_numbers(_REGION + _TARGET, rest, named)
+        return _from_planes(
+            _pixels.to_planes(array, type, (w, h), stride, numbers[:4], numbers[4:])
+        )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         blob: NDArray[Any] = self._items[0]

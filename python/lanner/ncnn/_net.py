@@ -9,9 +9,9 @@ from typing import Any, Self, overload
 from numpy.typing import NDArray
 
 import lanner
-from lanner.ncnn._layer import DataReaderFromEmpty, Layer, feed
+from lanner.ncnn._layer import DataReaderFromEmpty, Layer, run_model
 from lanner.ncnn._machine import Option, VulkanDevice, choose_backend, report
-from lanner.ncnn._mat import Mat, wrap
+from lanner.ncnn._mat import NOTHING, Mat, wrap
 from lanner.ncnn._network import Blob, Network, Part
 
 _FAILURES = (lanner.Error, OSError, MemoryError)
@@ -167,11 +167,11 @@ class Extractor:
         self, blob_name: str | int, feat: Mat | int = 0, type: int = 0
     ) -> int | tuple[int, Mat]:
         """Compute any blob. Return a code and the blob, or fill `feat` and return the code."""
-        status, result = 0, feat if isinstance(feat, Mat) else Mat()
+        status, result = 0, feat if isinstance(feat, Mat) else wrap(NOTHING)
         try:
             network = self._net._loaded()
             items = self._compute(network, network.find(blob_name))
-            result.clone_from(Mat(items, batch_index=0) if items.dtype.kind == "i" else wrap(items))
+            result._items = items.view("f4").copy() if items.dtype.char == "i" else items.copy()
         except _FAILURES as error:
             status = report(error)
         return status if result is feat else (status, result)
@@ -195,17 +195,11 @@ class Extractor:
         return self._known[target]
 
     def _run_part(self, network: Network, part: Part, target: int) -> None:
-        if any(network.blobs[target].producer in done.layers for done in self._done):
+        if self._done and any(network.blobs[target].producer in done.layers for done in self._done):
             network.keep_in_future(target)
-        model = network.model(part, self._backend)
-        names = [network.blobs[blob].name for blob in part.inputs]
-        results = model.run(
-            {
-                name: feed(model, name, self._known[blob])
-                for name, blob in zip(names, part.inputs, strict=True)
-            }
-        )
-        self._known.update(zip(part.outputs, results.values(), strict=True))
+        blobs = {network.blobs[blob].name: self._known[blob] for blob in part.inputs}
+        results = run_model(network.model(part, self._backend), blobs)
+        self._known.update(zip(part.outputs, results, strict=True))
         self._done.append(part)
 
     def _run_custom(self, layer: Layer) -> None:

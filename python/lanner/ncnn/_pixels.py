@@ -1,5 +1,6 @@
 """Pictures of interleaved bytes as planes of floats."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -11,6 +12,7 @@ from lanner import _native
 _RGB, _BGR, _GRAY, _RGBA, _BGRA = range(1, 6)
 _CHANNELS = {_RGB: 3, _BGR: 3, _GRAY: 1, _RGBA: 4, _BGRA: 4}
 _NAMES = {"RGB": _RGB, "BGR": _BGR, "GRAY": _GRAY, "RGBA": _RGBA, "BGRA": _BGRA}
+_BLUE_FIRST = (_BGR, _BGRA)
 _SHIFT, _MASK = 16, 0xFFFF
 
 PixelType = IntEnum(  # type: ignore[misc]
@@ -36,8 +38,8 @@ def to_planes(
     kind: int,
     size: tuple[int, int],
     stride: int | None,
-    region: tuple[int, int, int, int],
-    new_size: tuple[int, int],
+    region: Sequence[int],
+    new_size: Sequence[int],
 ) -> NDArray[np.float32] | None:
     """Convert and resize a region (x, y, width, height) of a picture.
 
@@ -46,8 +48,8 @@ def to_planes(
     ndarray or None
         [channels, height, width]; None if the kind is unknown or the region lies outside.
     """
-    given = kind & _MASK
-    wanted = kind >> _SHIFT or given
+    wanted, given = divmod(int(kind), 1 << _SHIFT)
+    wanted = wanted or given
     x, y, width, height = region
     inside = 0 <= x < x + width <= size[0] and 0 <= y < y + height <= size[1]
     if given not in _CHANNELS or wanted not in _CHANNELS or not inside:
@@ -61,11 +63,13 @@ def to_planes(
         stride = size[0] * channels
     pixels = pixels.ravel()[y * stride + x * channels :]
 
-    planes = np.empty((max(channels, new_channels), new_size[1], new_size[0]), np.float32)
-    reverses = (given in (_BGR, _BGRA)) != (wanted in (_BGR, _BGRA))
-    _native.split_channels(pixels, width, height, stride, channels, reverses, planes, *new_size)
+    planes = np.empty((max(min(channels, 3), new_channels), new_size[1], new_size[0]), np.float32)
+    reverses = (given in _BLUE_FIRST) != (wanted in _BLUE_FIRST)
+    _native.split_channels(
+        pixels, width, height, stride, channels, reverses, new_channels == 4, planes, *new_size
+    )
     if new_channels == 1 < channels:
-        _native.make_grey(planes[:3])
+        _native.make_grey(planes)
     if channels == 1 < new_channels:
         planes[1:3] = planes[0]
     if channels < new_channels == 4:
