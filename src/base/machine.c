@@ -10,6 +10,9 @@
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
 
 const char *isa_name(instruction_set isa) {
     static const char *const names[] = {"portable", "neon", "avx2", "avx512"};
@@ -29,6 +32,18 @@ bool isa_supported(instruction_set isa) {
 #endif
     default: return false;
     }
+}
+
+bool has_spare_adders(void) {
+#if defined(__x86_64__)
+    enum { FIRST_FAMILY = 0x1a };
+    unsigned signature, unused;
+    __cpuid(1, signature, unused, unused, unused);
+    return __builtin_cpu_is("amd") &&
+           (signature >> 8 & 0xf) + (signature >> 20 & 0xff) >= FIRST_FAMILY;
+#else
+    return false;
+#endif
 }
 
 lanner_status choose_isa(instruction_set *isa, lanner_error *error) {

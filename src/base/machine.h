@@ -29,6 +29,9 @@ lanner_status choose_isa(instruction_set *isa, lanner_error *error);
     { [ISA_PORTABLE] = &name##_portable }
 #endif
 
+/* Whether full-width vector additions run beside as many multiply-adds, as from AMD's Zen 5 on. */
+bool has_spare_adders(void);
+
 /* Cores that the affinity mask and the cgroup quota allow. */
 int available_cores(void);
 /* Checks a caller's thread count, and makes 0 the available cores. */

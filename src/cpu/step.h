@@ -14,6 +14,12 @@ typedef struct {
 
 static inline int64_t range_length(range r) { return MAX(r.end - r.begin, 0); }
 
+/* Share `part` of `parts` of a range. */
+static inline range share_of(range whole, int64_t part, int64_t parts) {
+    const int64_t length = whole.end - whole.begin;
+    return (range){whole.begin + length * part / parts, whole.begin + length * (part + 1) / parts};
+}
+
 typedef enum {
     IN_WORKSPACE,
     IN_LANE, /* a sliding window of rows in each thread's own memory; the scheduler decides this */

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/team.h"
 #include "cpu/kernels/product.h"
+#include "cpu/pairing.h"
 #include "ops/layer.h"
 #include "ops/movement.h"
 
@@ -215,8 +216,8 @@ lanner_status queue_weights(const cpu_target *target, arena *store, packing_list
     packing **jobs = arena_grow(&list->memory, list->jobs, list->count, sizeof(packing *));
     const char *name = arena_text(&list->memory, key, (size_t)length);
     if (job) job->packed = arena_pages(store, packed_bytes(&job->layout));
-    if (!job || !job->packed || !jobs || !name ||
-        !set_name(&list->by_source, &list->memory, name, job))
+    if (!job || !job->packed || !reserve_pairing(target, store, layer, &job->layout) || !jobs ||
+        !name || !set_name(&list->by_source, &list->memory, name, job))
         return out_of_memory(error);
     list->jobs = jobs;
     layer->prepared = jobs[list->count++] = job;
@@ -278,6 +279,12 @@ static bool add_pieces(arena *memory, piece_list *list, const packing *job) {
     return true;
 }
 
+static void survey_job(void *context, size_t index, int worker) {
+    (void)worker;
+    const packing *job = ((const packing_list *)context)->jobs[index];
+    survey_weights(&job->layout, job->packed);
+}
+
 lanner_status pack_queued(const cpu_target *target, packing_list *list, lanner_error *error) {
     piece_list work = {.threads = 1};
     size_t bytes = 0;
@@ -288,5 +295,6 @@ lanner_status pack_queued(const cpu_target *target, packing_list *list, lanner_e
     work.threads = MIN((size_t)target->threads, bytes / PIECE_BYTES + 1);
     team_for((int)work.threads, (size_t)round_up((int64_t)work.count, (int64_t)work.threads),
              pack_piece, &work);
+    team_for((int)work.threads, list->count, survey_job, list);
     return LANNER_OK;
 }

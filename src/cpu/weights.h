@@ -12,6 +12,7 @@
 typedef struct {
     int64_t groups, depth, columns;
     int64_t lanes, vectors, panels; /* the last two in each group */
+    struct pairing *pairing;        /* may be NULL */
 } weight_layout;
 
 weight_layout lay_out_weights(const cpu_target *target, int64_t groups, int64_t depth,

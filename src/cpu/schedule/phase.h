@@ -20,12 +20,6 @@ bool names_rows(const operand *use);
 /* Whether only this phase uses the buffer, and can keep it in each lane's own memory. */
 bool stays_in_lane(const phase *group, const buffer *data);
 
-/* Share `part` of `parts` of a range. */
-static inline range share_of(range whole, int64_t part, int64_t parts) {
-    const int64_t length = whole.end - whole.begin;
-    return (range){whole.begin + length * part / parts, whole.begin + length * (part + 1) / parts};
-}
-
 /* Sets `units`. */
 void count_units(phase *group);
 /* Finds the rows of each step that a lane must compute to finish these units. With `limits`, each

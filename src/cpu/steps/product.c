@@ -38,33 +38,39 @@ int64_t block_end(const product_plan *plan, range rows) {
            (length < 2 * plan->block_rows ? round_up(length / 2, 24) : plan->block_rows);
 }
 
+void aim_product(const product_plan *plan, const task *work, panel_product *part, int64_t row,
+                 int64_t column, int64_t first_depth) {
+    const layer_output *output = &plan->output;
+    const float *bias = work->data[STEP_BIAS];
+    part->output = (float *)work->data[STEP_OUTPUT] + (row * output->pitch + column);
+    part->output_pitch = part->addend_pitch = output->pitch;
+    part->bias = bias && first_depth == 0 ? bias + column : NULL;
+    if (first_depth + part->depth == plan->layout.depth) part->clip = output->clip;
+    if (first_depth > 0) {
+        part->addend = part->output;
+    } else if (output->kernel_adds) {
+        part->addend =
+            (const float *)work->data[STEP_RESIDUAL] + (row * output->residual_pitch + column);
+        part->addend_pitch = output->residual_pitch;
+    }
+}
+
 /* `part` has the weights and the columns; this adds the rows. */
 static void multiply_set(const product_plan *plan, const task *work, panel_product part,
                          const row_set *set, int64_t group, int64_t column, int64_t first_depth) {
-    const layer_output *output = &plan->output;
-    const int64_t first_row = set->outputs ? 0 : set->first_output;
     part.rows = set->count;
     part.input = set->input + (group * set->group_step + (set->taps ? 0 : first_depth));
     part.input_pitch = set->pitch;
     part.input_rows = set->starts;
     part.taps = set->taps ? set->taps + first_depth : NULL;
-    part.output = (float *)work->data[STEP_OUTPUT] + (first_row * output->pitch + column);
-    part.output_pitch = part.addend_pitch = output->pitch;
     part.output_rows = set->outputs;
-    if (first_depth > 0) {
-        part.addend = part.output;
-    } else if (output->kernel_adds) {
-        part.addend = (const float *)work->data[STEP_RESIDUAL] +
-                      (first_row * output->residual_pitch + column);
-        part.addend_pitch = output->residual_pitch;
-    }
+    aim_product(plan, work, &part, set->outputs ? 0 : set->first_output, column, first_depth);
     plan->multiply(&part);
 }
 
 void multiply_block(const product_plan *plan, const task *work, const float *weights, range rows,
                     const row_set *sets, int set_count) {
     const weight_layout *layout = &plan->layout;
-    const float *bias = work->data[STEP_BIAS];
     const bool fetches = plan->streams || rows.begin == work->rows.begin;
     const int64_t most_depth = range_length(rows) > 8 ? plan->block_depth : layout->depth;
     range written = {-1, 0};
@@ -79,9 +85,7 @@ void multiply_block(const product_plan *plan, const task *work, const float *wei
             panel_product part = {.depth = MIN(most_depth, layout->depth - k),
                                   .columns = range_length(columns),
                                   .weights = weights + panel_offset(layout, group, columns.begin) +
-                                             k * width,
-                                  .bias = bias && k == 0 ? bias + column : NULL};
-            if (k + part.depth == layout->depth) part.clip = plan->output.clip;
+                                             k * width};
             /* What follows in memory is needed next, even past the layer's end. */
             part.upcoming = part.weights + part.depth * width;
             part.upcoming_bytes = fetches ? part.depth * width * (int64_t)sizeof(float) : 0;
@@ -124,6 +128,7 @@ static lanner_status run_matrix_product(const task *work) {
 
 static void add_batched_product(lowering *lower, const view *input, const layer_views *views,
                                 const view *matrices) {
+    if (add_paired_product(lower, input, views)) return;
     matrix_product *self = BUILD_NEW(lower->build, matrix_product, 1);
     step *added = add_layer_step(lower, "matmul", run_matrix_product, self,
                                  read_rows(lower, input, 1, NULL), views);

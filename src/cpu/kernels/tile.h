@@ -1,0 +1,50 @@
+/* The sums of a register tile, and their way to memory. */
+#ifndef LANNER_CPU_KERNELS_TILE_H
+#define LANNER_CPU_KERNELS_TILE_H
+
+#include "cpu/kernels/math.h"
+#include "cpu/kernels/product.h"
+
+typedef vf32 tile_sums[TILE_ROWS][TILE_VECTORS];
+
+/* Only the last vector of a row may be short. */
+INLINE vf32 load_column(const float *row, int j, int vectors, size_t tail) {
+    return j + 1 < vectors ? vf32_load(row + j * VF32_LANES)
+                           : vf32_load_partial(row + j * VF32_LANES, tail);
+}
+
+INLINE void store_tile(const panel_product *product, tile_sums sums, int64_t first, size_t tail,
+                       int rows, int vectors) {
+    const int64_t *const places = product->output_rows;
+    if (product->addend) {
+        UNROLL
+        for (int i = 0; i < rows; i++) {
+            const float *addend =
+                product->addend + (places ? places[first + i] : first + i) * product->addend_pitch;
+            UNROLL
+            for (int j = 0; j < vectors; j++) sums[i][j] += load_column(addend, j, vectors, tail);
+        }
+    }
+    if (product->clip.applies) {
+        const vf32 low = vf32_splat(product->clip.low), high = vf32_splat(product->clip.high);
+        UNROLL
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i / vectors][i % vectors] = vf32_max(low, sums[i / vectors][i % vectors]);
+        if (product->clip.high < INFINITY) {
+            UNROLL
+            for (int i = 0; i < rows * vectors; i++)
+                sums[i / vectors][i % vectors] = vf32_min(high, sums[i / vectors][i % vectors]);
+        }
+    }
+    float *const base = product->output;
+    const int64_t pitch = product->output_pitch;
+    UNROLL
+    for (int i = 0; i < rows; i++) {
+        float *output = base + (places ? places[first + i] : first + i) * pitch;
+        UNROLL
+        for (int j = 0; j + 1 < vectors; j++) vf32_store(output + j * VF32_LANES, sums[i][j]);
+        vf32_store_partial(output + (vectors - 1) * VF32_LANES, sums[i][vectors - 1], tail);
+    }
+}
+
+#endif
