@@ -19,26 +19,27 @@ static void append_axis(strided_job *job, const view *sources, int axis) {
     }
 }
 
-/* Lengthens the last axis by another, if every operand runs on evenly from one into the other. */
-static bool merge_axis(strided_job *job, const view *sources, int axis) {
-    const int last = job->views[0].rank - 1;
-    for (int i = 0; i < job->count; i++)
-        if (last < 0 ||
-            job->views[i].stride[last] != sources[i].stride[axis] * sources[0].shape[axis])
-            return false;
-    for (int i = 0; i < job->count; i++) {
-        job->views[i].shape[last] *= sources[0].shape[axis];
-        job->views[i].stride[last] = sources[i].stride[axis];
-    }
+/* Whether every operand runs on evenly from the end of one axis into the next step of another. */
+static bool runs_on(const strided_job *job, int outer, int inner) {
+    for (const view *x = job->views; x < job->views + job->count; x++)
+        if (x->stride[outer] != x->stride[inner] * x->shape[inner]) return false;
     return true;
 }
 
-/* Orders the axes as they lie in memory, so that neighbouring threads touch neighbouring cells. */
-static strided_job simplified(const strided_job *given) {
-    strided_job job = *given;
-    const view *sources = given->views, *guide = &sources[given->rows_in_group ? 1 : 0];
-    int order[MAX_RANK], count = 0;
-    for (int axis = 0; axis < guide->rank - (given->rows_in_group != 0); axis++) {
+static void lengthen_last_axis(strided_job *job, const view *sources, int axis) {
+    for (int i = 0; i < job->count; i++) {
+        view *x = &job->views[i];
+        x->shape[x->rank - 1] *= sources[0].shape[axis];
+        x->stride[x->rank - 1] = sources[i].stride[axis];
+    }
+}
+
+/* Lists the axes longer than 1, but for a row, as they lie in memory, so that neighbouring threads
+ * touch neighbouring cells. Returns how many there are. */
+static int order_axes(const strided_job *job, int *order) {
+    const view *guide = &job->views[job->rows_in_group ? 1 : 0];
+    int count = 0;
+    for (int axis = 0; axis < guide->rank - (job->rows_in_group != 0); axis++) {
         if (guide->shape[axis] == 1) continue;
         int place = count++;
         for (; place && llabs(guide->stride[order[place - 1]]) < llabs(guide->stride[axis]);
@@ -46,11 +47,28 @@ static strided_job simplified(const strided_job *given) {
             order[place] = order[place - 1];
         order[place] = axis;
     }
+    /* A thread takes four cells of the last axis, so that one should have as many. */
+    if (!job->rows_in_group && count > 1 && guide->shape[order[count - 1]] < 4 &&
+        guide->shape[order[count - 2]] >= 16 && !runs_on(job, order[count - 2], order[count - 1])) {
+        const int shortest = order[count - 1];
+        order[count - 1] = order[count - 2];
+        order[count - 2] = shortest;
+    }
+    return count;
+}
+
+static strided_job simplified(const strided_job *given) {
+    strided_job job = *given;
+    const view *sources = given->views;
+    int order[MAX_RANK];
+    const int count = order_axes(given, order);
     for (int i = 0; i < job.count; i++) job.views[i].rank = 0;
     for (int i = 0; i < count; i++)
-        if (!merge_axis(&job, sources, order[i])) append_axis(&job, sources, order[i]);
+        if (i && runs_on(given, order[i - 1], order[i]))
+            lengthen_last_axis(&job, sources, order[i]);
+        else append_axis(&job, sources, order[i]);
     const int rank = job.views[0].rank;
-    if (job.rows_in_group) append_axis(&job, sources, guide->rank - 1);
+    if (job.rows_in_group) append_axis(&job, sources, sources->rank - 1);
     else if (!rank || (job.single_cells && job.views[2].stride[rank - 1]))
         append_axis(&job, sources, -1);
     return job;

@@ -2,8 +2,6 @@
  * more threads; so each choice is the largest that still fills the device. */
 #include "vulkan/sliding.h"
 
-#include <stdlib.h>
-
 #define VEC4_BYTES 16
 
 /* Of each of `batches` products; quads count four columns. */
@@ -74,15 +72,12 @@ static tile choose_direct(const device_traits *traits, const product_sizes *size
     return choice;
 }
 
-/* A workgroup is one vector of the CPU. */
+/* A workgroup is one vector of the CPU, and each lane has up to 8 by 8 cells. */
 static tile choose_software(const product_sizes *sizes) {
-    const int lanes = 8;
-    const char *e = getenv("TILE");
-    int R = e ? e[0] - '0' : 8, C = e ? e[1] - '0' : 2;
-    const int row_threads = covering(divide_up(sizes->rows, R), lanes);
+    const int lanes = 8, row_threads = covering(divide_up(sizes->rows, 8), lanes);
     const int column_threads = lanes / row_threads;
-    return (tile){covering(divide_up(sizes->rows, row_threads), R),
-                  covering(divide_up(sizes->quads, column_threads), C), row_threads, column_threads,
+    return (tile){covering(divide_up(sizes->rows, row_threads), 8),
+                  covering(divide_up(sizes->quads, column_threads), 2), row_threads, column_threads,
                   1};
 }
 
@@ -99,7 +94,7 @@ static command tiled_dispatch(lowering *plan, const sliding_job *job, shader_nam
     const product_sizes sizes = measure_product(job);
     command call = sliding_dispatch(plan, job, shader, kernel, threads);
     add_constant(&call, job->batched);
-    add_constant(&call, sizes.channels % 4 != 0);
+    add_constant(&call, sizes.channels < 4 ? sizes.channels : 4 + (sizes.channels % 4 != 0));
     call.groups[0] = divide_up(sizes.rows, tile_rows);
     call.groups[1] = divide_up(sizes.quads, tile_quads);
     call.groups[2] = sizes.batches;

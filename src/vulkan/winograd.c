@@ -31,7 +31,8 @@ bool suits_winograd(const lowering *plan, const sliding_job *job) {
         if (job->kernel[i] != 3 || job->stride[i] != 1 || job->dilation[i] != 1) return false;
     const int64_t outputs = job->weights.shape[0], inputs = job->weights.shape[1];
     /* With few tiles, a GPU takes longer to read four times the weights than to do the sums. */
-    const int64_t tiles = count_tiles(job), fewest = plan->traits->style == TILING_DESKTOP ? 48 : 4;
+    const int64_t tiles = count_tiles(job),
+                  fewest = plan->traits->style == TILING_DESKTOP ? 48 : 16;
     return MIN(inputs, outputs) >= FEWEST_CHANNELS && inputs * outputs <= MOST_FILTERS &&
            tiles >= fewest && 2 * view_count(&job->result) >= 16 * tiles * outputs &&
            within_range(plan->traits, points_bytes(outputs, inputs));

@@ -29,7 +29,7 @@ void multiply_direct() {
     ivec3 corners[ROWS];
     [[unroll]] for (int i = 0; i < ROWS; i++) corners[i] = corner_of_row(ROW(TILE_ROW(i)));
     [[dont_unroll]] for (int tap = 0; tap < KERNEL_Y * KERNEL_X; tap++) {
-        for (int channel = 4 * slice; channel < p.channels; channel += 4 * SLICES) {
+        for (int channel = 4 * slice; channel < CHANNELS; channel += 4 * SLICES) {
             vec4 cells[ROWS];
             [[unroll]] for (int i = 0; i < ROWS; i++) cells[i] = load_row(corners[i], tap, channel);
             [[unroll]] for (int j = 0; j < COLUMNS; j++) {

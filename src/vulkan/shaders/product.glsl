@@ -4,8 +4,11 @@
 #include "sliding.glsl"
 
 layout(constant_id = 14) const bool BATCHED = false;
-layout(constant_id = 15) const bool RAGGED_DEPTH = false; /* the channels do not fill their quads */
+/* The channels if they are fewer than four, as in a first layer; else 4, plus 1 for a part quad. */
+layout(constant_id = 15) const int DEPTH_FORM = 4;
+const bool RAGGED_DEPTH = DEPTH_FORM != 4;
 
+#define CHANNELS (DEPTH_FORM < 4 ? DEPTH_FORM : p.channels)
 #define ROW(tile_row) (int(gl_WorkGroupID.x) * TILE_ROWS + (tile_row))
 #define COLUMN(tile_quad) (4 * (int(gl_WorkGroupID.y) * TILE_QUADS + (tile_quad)))
 #define GROUP (BATCHED ? 0 : int(gl_WorkGroupID.z))
@@ -20,7 +23,7 @@ ivec3 pixel_of_row(int row) {
 ivec3 corner_of_row(int row) {
     ivec3 cell = pixel_of_row(min(row, ROW_COUNT - 1));
     cell.xy = cell.xy * ivec2(STRIDE_X, STRIDE_Y) - ivec2(p.before_x, p.before_y);
-    return ivec3(cell.xy, POSITION(p.source, cell, GROUP * p.channels));
+    return ivec3(cell.xy, POSITION(p.source, cell, GROUP * CHANNELS));
 }
 
 /* Four channels of a row at one tap; zero in the padding and past the last channel. */
@@ -29,14 +32,14 @@ vec4 load_row(ivec3 corner, int tap, int channel) {
     vec4 cells = vec4(0.0);
     if (is_inside(corner.y + y, corner.x + x))
         cells = source_four(corner.z + y * p.source.y + x * p.source.x + channel * p.source.channel,
-                            p.source.channel, RAGGED_DEPTH ? p.channels - channel : 4);
+                            p.source.channel, RAGGED_DEPTH ? CHANNELS - channel : 4);
     if (!RAGGED_DEPTH) return cells;
-    return choose(lessThan(channel + ivec4(0, 1, 2, 3), ivec4(p.channels)), cells, vec4(0.0));
+    return choose(lessThan(channel + ivec4(0, 1, 2, 3), ivec4(CHANNELS)), cells, vec4(0.0));
 }
 
 /* Four columns of weights for one tap and channel. Columns past the end repeat the last. */
 vec4 load_weights(int column, int tap, int channel) {
-    if (RAGGED_DEPTH && channel >= p.channels) return vec4(0.0);
+    if (RAGGED_DEPTH && channel >= CHANNELS) return vec4(0.0);
     column = min(column, (p.columns - 1) & ~3);
     const ivec2 outer = BATCHED ? pixel_of_row(0).yz : ivec2(tap % KERNEL_X, tap / KERNEL_X);
     return weights_four(p.weights.offset + (GROUP * p.columns + column) * p.weights.column +

@@ -9,7 +9,7 @@ void multiply_staged() {
     const int thread = int(gl_LocalInvocationID.x);
     const int my_quad = thread % STAGE_QUADS, my_row = thread / STAGE_QUADS;
     const int my_column = thread % TILE_QUADS, my_line = thread / TILE_QUADS;
-    const int quads = (p.channels + 3) / 4, depth = KERNEL_Y * KERNEL_X * quads;
+    const int quads = (CHANNELS + 3) / 4, depth = KERNEL_Y * KERNEL_X * quads;
     ivec3 corners[ROW_LOADS];
     [[unroll]] for (int i = 0; i < ROW_LOADS; i++)
         corners[i] = corner_of_row(ROW(my_row + i * ROW_STEP));
