@@ -25,6 +25,7 @@ def needs_pairing():
 def test_odd_sizes_and_epilogues(rows, depth, columns):
     g = Graph()
     x, residual = g.input(rows, depth), g.input(rows, columns)
+    g.feeds[x][2::5] *= np.float32(1e-20)  # too small to be paired
     layers = [g.Add(g.MatMul(x, g.weights(depth, columns)), g.weights(columns)) for _ in range(3)]
     outputs = [layers[0], g.Relu(g.Add(layers[1], residual)), g.Add(g.Elu(layers[2]), residual)]
     steps = g.check(*outputs, threads=1 + rows % 2, tolerance=4e-6)

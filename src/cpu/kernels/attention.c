@@ -3,10 +3,10 @@
 #include "cpu/kernels/attention.h"
 
 #include "cpu/kernels/copy.h"
-#include "cpu/kernels/math.h"
-#include "cpu/kernels/product.h"
+#include "cpu/kernels/tile.h"
 
 #define PANEL_COLUMNS (TILE_VECTORS * VF32_LANES)
+#define KEY_BLOCK (ATTENTION_KEY_BLOCK / TILE_ROWS * TILE_ROWS)
 
 /* A panel of queries on its way through the keys. Each array has rows of `width` floats. */
 typedef struct {
@@ -38,78 +38,151 @@ static bool is_unmasked(const attention_head *head, int64_t key, int64_t keys) {
     return !vi32_bits(any);
 }
 
-static void hide_later_keys(const query_panel *panel, int64_t key, int64_t keys) {
+/* Gives each score its mask to start from. False if there is none. */
+static bool mask_scores(const query_panel *panel, int64_t key, int64_t keys) {
     const attention_head *head = panel->head;
     const int64_t last_seen = head->first_query + panel->first + head->settings->causal_offset;
-    for (int64_t k = MAX(last_seen + 1 - key, 0); k < keys; k++)
-        for (int64_t j = 0; j < MIN(key + k - last_seen, panel->count); j++)
-            panel->scores[k * panel->width + j] = -INFINITY;
-}
-
-static void score_keys(const query_panel *panel, int64_t key, int64_t keys) {
-    const attention_head *head = panel->head;
+    const bool hides = head->settings->causal && last_seen + 1 < key + keys;
     const bool masked = !is_unmasked(head, key, keys);
     if (masked) start_from_mask(panel, key, keys);
-    const panel_product product = {.rows = keys,
-                                   .depth = head->depth,
-                                   .columns = panel->width,
-                                   .input = head->keys + key * head->key_pitch,
-                                   .input_pitch = head->key_pitch,
-                                   .weights = panel->queries,
-                                   .output = panel->scores,
-                                   .output_pitch = panel->width,
-                                   .addend = masked ? panel->scores : NULL,
-                                   .addend_pitch = panel->width};
-    KERNEL(multiply_panel)(&product);
-    if (head->settings->causal) hide_later_keys(panel, key, keys);
-}
-
-INLINE vf32 largest_score(const float *scores, int64_t width, int64_t keys, vf32 so_far) {
-    vf32 even = so_far, odd = vf32_load(scores + (keys - 1) * width);
-    for (int64_t k = 0; k + 1 < keys; k += 2) {
-        even = vf32_max(even, vf32_load(scores + k * width));
-        odd = vf32_max(odd, vf32_load(scores + (k + 1) * width));
-    }
-    return vf32_max(even, odd);
-}
-
-/* Turns scores into weights, and rescales what was summed under a smaller largest score. */
-static void weigh_scores(query_panel *panel, int64_t keys, bool has_sums) {
-    const int64_t width = panel->width;
-    for (int64_t v = 0; v * VF32_LANES < width; v++) {
-        float *scores = panel->scores + v * VF32_LANES, *sums = panel->sums + v * VF32_LANES;
-        const vf32 largest = largest_score(scores, width, keys, panel->largest[v]);
-        const vf32 shift = vf32_select(largest == -INFINITY, (vf32){0}, largest);
-        const vf32 decay = vf32_exp(panel->largest[v] - shift);
-        vf32 total = {0};
-        for (int64_t k = 0; k < keys; k++) {
-            const vf32 weight = vf32_exp(vf32_load(scores + k * width) - shift);
-            vf32_store(scores + k * width, weight);
-            total += weight;
+    if (!hides) return masked;
+    for (int64_t k = 0; k < keys; k++)
+        for (int64_t j = 0; j < panel->width; j += VF32_LANES) {
+            float *scores = panel->scores + k * panel->width + j;
+            const int32_t first_seeing = (int32_t)clamp(key + k - last_seen - j, 0, VF32_LANES);
+            vf32_store(scores,
+                       vf32_select(vi32_lane_numbers() < first_seeing, vf32_splat(-INFINITY),
+                                   masked ? vf32_load(scores) : (vf32){0}));
         }
-        panel->total[v] = vf32_fma(panel->total[v], decay, total);
-        panel->largest[v] = largest;
-        if (!has_sums || !vi32_bits(decay != 1)) continue;
-        for (int64_t i = 0; i < panel->head->value_depth; i++)
-            vf32_store(sums + i * width, vf32_load(sums + i * width) * decay);
+    return true;
+}
+
+/* Multiplies floats at input[row * row_step + k * depth_step] by rows of a panel. A last tile that
+ * is short repeats its last row. */
+INLINE void multiply_tile(tile_sums sums, const float *input, int64_t rows, int64_t row_step,
+                          int64_t depth, int64_t depth_step, const float *panel, int vectors) {
+    const float *inputs[TILE_ROWS];
+    UNROLL
+    for (int i = 0; i < TILE_ROWS; i++) inputs[i] = input + MIN(i, rows - 1) * row_step;
+    UNROLL
+    for (int i = 0; i < TILE_ROWS * vectors; i++) sums[i / vectors][i % vectors] = (vf32){0};
+    int64_t at = 0;
+    for (const float *end = panel + depth * vectors * VF32_LANES; panel < end;
+         panel += vectors * VF32_LANES, at += depth_step)
+        accumulate(sums, inputs, at, panel, TILE_ROWS, vectors);
+}
+
+static void fetch_rows(const float *rows, int64_t pitch, int64_t first, int64_t end,
+                       int64_t depth) {
+    for (int64_t row = first; row < end; row++)
+        for (int64_t i = 0; i < depth; i += CACHE_LINE / (int64_t)sizeof(float))
+            __builtin_prefetch(rows + row * pitch + i, 0, 2);
+}
+
+/* Raises `largest` to the block's largest scores. */
+INLINE void score_keys(const query_panel *panel, int64_t key, int64_t keys, vf32 *largest,
+                       int vectors) {
+    const attention_head *head = panel->head;
+    const bool masked = mask_scores(panel, key, keys);
+    const bool fetches = head->next_keys && panel->first + panel->count == head->query_count;
+    const int64_t width = vectors * VF32_LANES;
+    for (int64_t k = keys; masked && k % TILE_ROWS; k++)
+        memcpy(panel->scores + k * width, panel->scores + (keys - 1) * width,
+               width * sizeof(float));
+    for (int64_t k = 0; k < keys; k += TILE_ROWS) {
+        float *scores = panel->scores + k * width;
+        if (fetches) {
+            const int64_t end = key + MIN(k + TILE_ROWS, keys);
+            fetch_rows(head->next_keys, head->key_pitch, key + k, end, head->depth);
+            fetch_rows(head->next_values, head->value_pitch, key + k, end, head->value_depth);
+        }
+        tile_sums sums;
+        multiply_tile(sums, head->keys + (key + k) * head->key_pitch, keys - k, head->key_pitch,
+                      head->depth, 1, panel->queries, vectors);
+        if (masked) {
+            UNROLL
+            for (int i = 0; i < TILE_ROWS * vectors; i++)
+                sums[i / vectors][i % vectors] += vf32_load(scores + i * VF32_LANES);
+        }
+        UNROLL
+        for (int i = 0; i < TILE_ROWS * vectors; i++) {
+            vf32_store(scores + i * VF32_LANES, sums[i / vectors][i % vectors]);
+            largest[i % vectors] = vf32_max(largest[i % vectors], sums[i / vectors][i % vectors]);
+        }
     }
 }
 
-static void add_values(const query_panel *panel, int64_t key, int64_t keys, const int64_t *taps) {
-    const attention_head *head = panel->head;
-    const panel_product product = {.rows = head->value_depth,
-                                   .depth = keys,
-                                   .columns = panel->width,
-                                   .input = head->values + key * head->value_pitch,
-                                   .input_pitch = 1,
-                                   .taps = taps,
-                                   .weights = panel->scores,
-                                   .output = panel->sums,
-                                   .output_pitch = panel->width,
-                                   .addend = key ? panel->sums : NULL,
-                                   .addend_pitch = panel->width};
-    KERNEL(multiply_panel)(&product);
+/* For x up to 0. Its error grows with -x, but only as fast as the rounding of x itself. */
+INLINE vf32 quick_exp(vf32 x) {
+    /* A minimax fit of 2^r within a half of zero. */
+    static const float fit[] = {1.32647352e-3f, 9.67151753e-3f, 5.55073377e-2f,
+                                0.24022242f,    0.693146978f,   1};
+    const vf32 power = vf32_max(vf32_splat(-200), x * (float)M_LOG2E), n = vf32_round(power);
+    return vf32_scale(polynomial(power - n, fit, 6), n);
 }
+
+/* Turns scores into weights, and gives the factor for what was summed before. */
+INLINE void weigh_scores(query_panel *panel, int64_t keys, const vf32 *largest, vf32 *decay,
+                         int vectors) {
+    vf32 shift[TILE_VECTORS], total[TILE_VECTORS] = {0};
+    UNROLL
+    for (int j = 0; j < vectors; j++)
+        shift[j] = vf32_select(largest[j] == -INFINITY, (vf32){0}, largest[j]);
+    for (float *scores = panel->scores; keys > 0; keys--) {
+        UNROLL
+        for (int j = 0; j < vectors; j++, scores += VF32_LANES) {
+            const vf32 weight = quick_exp(vf32_load(scores) - shift[j]);
+            vf32_store(scores, weight);
+            total[j] += weight;
+        }
+    }
+    UNROLL
+    for (int j = 0; j < vectors; j++) {
+        decay[j] = quick_exp(panel->largest[j] - shift[j]);
+        panel->total[j] = vf32_fma(panel->total[j], decay[j], total[j]);
+        panel->largest[j] = largest[j];
+    }
+}
+
+INLINE void add_values(const query_panel *panel, int64_t key, int64_t keys, const vf32 *decay,
+                       int vectors) {
+    const attention_head *head = panel->head;
+    for (int64_t row = 0; row < head->value_depth; row += TILE_ROWS) {
+        const float *values = head->values + key * head->value_pitch + row;
+        const int64_t rows = head->value_depth - row;
+        float *before = panel->sums + row * vectors * VF32_LANES;
+        tile_sums sums;
+        if (rows >= TILE_ROWS)
+            multiply_tile(sums, values, TILE_ROWS, 1, keys, head->value_pitch, panel->scores,
+                          vectors);
+        else multiply_tile(sums, values, rows, 1, keys, head->value_pitch, panel->scores, vectors);
+        UNROLL
+        for (int i = 0; i < TILE_ROWS * vectors; i++, before += VF32_LANES)
+            vf32_store(before, vf32_fma(vf32_load(before), decay[i % vectors],
+                                        sums[i / vectors][i % vectors]));
+    }
+}
+
+INLINE void attend_block(query_panel *panel, int64_t key, int64_t keys, int vectors) {
+    vf32 largest[TILE_VECTORS], decay[TILE_VECTORS];
+    UNROLL
+    for (int j = 0; j < vectors; j++) largest[j] = panel->largest[j];
+    score_keys(panel, key, keys, largest, vectors);
+    weigh_scores(panel, keys, largest, decay, vectors);
+    add_values(panel, key, keys, decay, vectors);
+}
+
+static void attend_1(query_panel *panel, int64_t key, int64_t keys) {
+    attend_block(panel, key, keys, 1);
+}
+static void attend_2(query_panel *panel, int64_t key, int64_t keys) {
+    attend_block(panel, key, keys, 2);
+}
+static void attend_3(query_panel *panel, int64_t key, int64_t keys) {
+    attend_block(panel, key, keys, TILE_VECTORS);
+}
+static void (*const attend_widths[])(query_panel *, int64_t, int64_t) = {attend_1, attend_2,
+                                                                         attend_3};
 
 static void write_results(const query_panel *panel) {
     const attention_head *head = panel->head;
@@ -130,7 +203,7 @@ static void write_results(const query_panel *panel) {
     KERNEL(copy_strided)(&box);
 }
 
-static void attend_panel(query_panel *panel, const float *scales, const int64_t *taps) {
+static void attend_panel(query_panel *panel, const float *scales) {
     const attention_head *head = panel->head;
     const panel_packing packing = {panel->queries,
                                    head->queries + panel->first * head->query_pitch,
@@ -143,20 +216,16 @@ static void attend_panel(query_panel *panel, const float *scales, const int64_t 
     for (int v = 0; v < TILE_VECTORS; v++) panel->largest[v] = vf32_splat(-INFINITY);
     const int64_t last = head->first_query + panel->first + panel->count - 1;
     const int64_t seen = MAX(visible_keys(head->settings, last, head->key_count), 1);
-    for (int64_t key = 0; key < seen; key += ATTENTION_KEY_BLOCK) {
-        const int64_t keys = MIN(seen - key, ATTENTION_KEY_BLOCK);
-        score_keys(panel, key, keys);
-        weigh_scores(panel, keys, key > 0);
-        add_values(panel, key, keys, taps);
-    }
+    memset(panel->sums, 0,
+           (size_t)(round_up(head->value_depth, TILE_ROWS) * panel->width) * sizeof(float));
+    for (int64_t key = 0; key < seen; key += KEY_BLOCK)
+        attend_widths[panel->width / VF32_LANES - 1](panel, key, MIN(seen - key, KEY_BLOCK));
     write_results(panel);
 }
 
 void KERNEL(attend_head)(const attention_head *head) {
     float scales[PANEL_COLUMNS];
-    int64_t taps[ATTENTION_KEY_BLOCK];
     for (int i = 0; i < PANEL_COLUMNS; i++) scales[i] = head->settings->scale;
-    for (int i = 0; i < ATTENTION_KEY_BLOCK; i++) taps[i] = i * head->value_pitch;
     for (int64_t first = 0; first < head->query_count;) {
         /* Panels of nearly one width, as a narrow last one would wait on its loads. */
         const int64_t left = head->query_count - first, vectors = divide_up(left, VF32_LANES);
@@ -164,7 +233,7 @@ void KERNEL(attend_head)(const attention_head *head) {
         query_panel panel = {head, first, MIN(width, left), width, head->scratch};
         panel.scores = panel.queries + head->depth * width;
         panel.sums = panel.scores + ATTENTION_KEY_BLOCK * width;
-        attend_panel(&panel, scales, taps);
+        attend_panel(&panel, scales);
         first += width;
     }
 }

@@ -5,8 +5,8 @@
 #include "base/machine.h"
 #include "ops/attention.h"
 
-/* Keys that are scored at a time: their scores, keys and values stay in the first-level cache. */
-#define ATTENTION_KEY_BLOCK 64
+/* Keys that are scored at a time: their scores stay in the first-level cache. */
+#define ATTENTION_KEY_BLOCK 128
 
 /* Rows are contiguous, and pitches count floats. */
 typedef struct {
@@ -16,11 +16,13 @@ typedef struct {
     const float *mask; /* may be NULL; a pitch of 0 repeats one row */
     float *output;
     int64_t query_pitch, key_pitch, value_pitch, mask_pitch, output_pitch;
-    float *scratch; /* attention_scratch_rows() rows of a full panel */
+    const float *next_keys, *next_values; /* another head's, to be fetched meanwhile; may be NULL */
+    float *scratch;                       /* attention_scratch_rows() rows of a full panel */
 } attention_head;
 
 static inline int64_t attention_scratch_rows(int64_t depth, int64_t value_depth) {
-    return depth + value_depth + ATTENTION_KEY_BLOCK;
+    enum { TALLEST_TILE = 16 }; /* the sums are rounded up to whole tiles */
+    return depth + ATTENTION_KEY_BLOCK + value_depth + TALLEST_TILE;
 }
 
 typedef void attention_kernel(const attention_head *head);

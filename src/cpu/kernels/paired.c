@@ -50,12 +50,14 @@ static bool is_all_zeros(const float *row, int64_t count) {
 }
 
 /* The power of two for a row: 0 if it is all zeros, and negative if it is not to be paired. */
-static float choose_scale(const float *row, const float *shares, int64_t count, float target) {
+static float choose_scale(const float *row, const float *shares, int64_t count, float target,
+                          uintptr_t upcoming) {
     vf32 plain = {0}, weighted = {0};
     for (int64_t k = 0; k < count; k += VF32_LANES) {
         const size_t lanes = lanes_at(k, count);
         const vf32 x = vf32_load_partial(row + k, lanes), square = x * x;
         plain += square;
+        __builtin_prefetch((const void *)(upcoming + (uintptr_t)k * sizeof(float)));
         weighted += square * vf32_load_partial(shares + k, lanes);
     }
     const float squares = vf32_sum_of_lanes(plain);
@@ -88,24 +90,32 @@ static void prepare_chunk(float *prepared, const float *row, int64_t depth, floa
     prepared[ROW_INVERSE] = scale == 0 ? 0 : 1 / scale;
 }
 
-static bool prepare(const paired_rows *given) {
-    const paired_rows rows = *given;
-    const int64_t chunks = rows.end_chunk - rows.first_chunk;
-    int64_t starts[PAIRED_SLAB + 1];
-    for (int64_t i = 0; i <= chunks; i++) starts[i] = chunk_start(rows.depth, rows.first_chunk + i);
-    const int64_t count = starts[chunks] - starts[0];
-    for (int64_t row = 0; row < rows.rows; row++) {
-        const float *input = rows.input + row * rows.pitch;
-        const float scale = choose_scale(input + starts[0], rows.row_shares + starts[0], count,
-                                         rows.weight_square * (float)count);
-        if (scale < 0) return false;
-        for (int64_t i = 0; i < chunks; i++) {
-            float *prepared = rows.prepared + (i * rows.rows + row) * PAIRED_PITCH;
-            prepare_chunk(prepared, input + starts[i], starts[i + 1] - starts[i], scale);
-            if (fabsf(prepared[ROW_TERM]) > MOST_ROW_TERM * rows.weight_square) return false;
-        }
+/* `starts` holds where each chunk of the slab starts, and where the last ends. */
+static bool prepare_row(const paired_rows *rows, const int64_t *starts, const float *input,
+                        int64_t place) {
+    const int64_t chunks = rows->end_chunk - rows->first_chunk, count = starts[chunks] - starts[0];
+    const uintptr_t upcoming =
+        (uintptr_t)(input + starts[0]) + 2 * (uintptr_t)rows->pitch * sizeof(float);
+    const float scale = choose_scale(input + starts[0], rows->row_shares + starts[0], count,
+                                     rows->weight_square * (float)count, upcoming);
+    if (scale < 0) return false;
+    for (int64_t i = 0; i < chunks; i++) {
+        float *prepared = rows->prepared + (i * rows->rows + place) * PAIRED_PITCH;
+        prepare_chunk(prepared, input + starts[i], starts[i + 1] - starts[i], scale);
+        if (fabsf(prepared[ROW_TERM]) > MOST_ROW_TERM * rows->weight_square) return false;
     }
     return true;
+}
+
+static int64_t prepare(const paired_rows *rows, int64_t *order) {
+    int64_t starts[PAIRED_SLAB + 1] = {0}, taken = 0, refused = 0;
+    for (int64_t chunk = rows->first_chunk; chunk <= rows->end_chunk; chunk++)
+        starts[chunk - rows->first_chunk] = chunk_start(rows->depth, chunk);
+    for (int64_t row = 0; row < rows->rows; row++) {
+        if (prepare_row(rows, starts, rows->input + row * rows->pitch, taken)) order[taken++] = row;
+        else order[rows->rows - ++refused] = row;
+    }
+    return taken;
 }
 
 /* Left to itself, the compiler moves the sums from register to register. */

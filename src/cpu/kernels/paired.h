@@ -45,9 +45,10 @@ typedef struct {
 /* All NULL for instruction sets without the registers. */
 typedef struct {
     void (*survey)(const panel_survey *panel);
-    /* False if pairing would lose accuracy on some row, or the row is not finite. */
-    bool (*prepare)(const paired_rows *rows);
-    /* For one chunk, whose prepared rows are the input. Takes no tables of rows or taps. */
+    /* Prepares the finite rows on which pairing loses no accuracy, and returns how many. `order`
+     * lists those rows and then the others. */
+    int64_t (*prepare)(const paired_rows *rows, int64_t *order);
+    /* For one chunk, whose prepared rows are the input. Takes no table of them or of taps. */
     void (*multiply)(const panel_product *product, const float *column_terms);
 } paired_kernels;
 DECLARE_VARIANTS(const paired_kernels, paired_product);

@@ -7,19 +7,6 @@
 
 const tile_size KERNEL(product_tile) = {VF32_LANES, TILE_VECTORS, TILE_ROWS};
 
-INLINE void accumulate(tile_sums sums, const float *const *inputs, int64_t at, const float *weights,
-                       int rows, int vectors) {
-    vf32 w[TILE_VECTORS];
-    UNROLL
-    for (int j = 0; j < vectors; j++) w[j] = vf32_load(weights + j * VF32_LANES);
-    UNROLL
-    for (int i = 0; i < rows; i++) {
-        const vf32 x = vf32_splat(inputs[i][at]);
-        UNROLL
-        for (int j = 0; j < vectors; j++) sums[i][j] = vf32_fma(x, w[j], sums[i][j]);
-    }
-}
-
 /* Runs `count` tiles from row `first` on. Each step of each tile asks for the next `stride` bytes
  * of what is upcoming. */
 INLINE void run_tiles(const panel_product *product, int64_t first, int64_t count,

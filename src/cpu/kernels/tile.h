@@ -7,6 +7,19 @@
 
 typedef vf32 tile_sums[TILE_ROWS][TILE_VECTORS];
 
+INLINE void accumulate(tile_sums sums, const float *const *inputs, int64_t at, const float *weights,
+                       int rows, int vectors) {
+    vf32 w[TILE_VECTORS];
+    UNROLL
+    for (int j = 0; j < vectors; j++) w[j] = vf32_load(weights + j * VF32_LANES);
+    UNROLL
+    for (int i = 0; i < rows; i++) {
+        const vf32 x = vf32_splat(inputs[i][at]);
+        UNROLL
+        for (int j = 0; j < vectors; j++) sums[i][j] = vf32_fma(x, w[j], sums[i][j]);
+    }
+}
+
 /* Only the last vector of a row may be short. */
 INLINE vf32 load_column(const float *row, int j, int vectors, size_t tail) {
     return j + 1 < vectors ? vf32_load(row + j * VF32_LANES)

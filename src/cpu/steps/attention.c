@@ -35,6 +35,10 @@ static lanner_status run_attention(const task *work) {
             head.output = start_of(work, OUTPUT, item, i) + first * head.output_pitch;
             if (work->data[ATTENTION_MASK])
                 head.mask = start_of(work, ATTENTION_MASK, item, i) + first * head.mask_pitch;
+            const int64_t next = (i + 1) / self->heads_per_key;
+            const bool moves_on = i + 1 < work->columns.end && next != i / self->heads_per_key;
+            head.next_keys = moves_on ? start_of(work, ATTENTION_KEYS, item, next) : NULL;
+            head.next_values = moves_on ? start_of(work, ATTENTION_VALUES, item, next) : NULL;
             self->kernel(&head);
         }
     }

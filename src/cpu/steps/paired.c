@@ -5,6 +5,7 @@
 
 /* With fewer rows the time goes into reading the weights. */
 #define LEAST_ROWS 8
+#define MOST_ROWS 384
 #define LEAST_PANELS 2
 /* The share of the second-level cache for prepared rows. */
 #define CACHE_SHARE 0.45
@@ -19,7 +20,8 @@ typedef struct {
     const task *work;
     range rows, chunks;
     const float *input;
-    bool is_prepared;
+    int64_t paired; /* rows, which come first in the tables */
+    int64_t order[MOST_ROWS], starts[MOST_ROWS];
 } slab;
 
 static const float *chunk_weights(const slab *part, int64_t panel, int64_t chunk) {
@@ -37,12 +39,49 @@ static const float *next_weights(const slab *part, int64_t panel) {
     return chunk_weights(part, is_last ? panel : panels.begin, part->chunks.end);
 }
 
+/* Pairs the rows that allow it, and leaves the rest to the plain tile. */
+static void multiply_apart(const slab *part, panel_product product, int64_t chunk,
+                           const float *terms) {
+    const product_plan *plan = &part->step->plan;
+    const int64_t rows = product.rows;
+    panel_product rest = product;
+    product.rows = part->paired;
+    product.input =
+        (float *)part->work->scratch + (chunk - part->chunks.begin) * rows * PAIRED_PITCH;
+    product.output_rows = part->paired < rows ? part->order : NULL;
+    plan->layout.pairing->kernels->multiply(&product, terms);
+    rest.rows -= part->paired;
+    rest.input_rows = part->starts + part->paired;
+    rest.output_rows = part->order + part->paired;
+    rest.upcoming_bytes = 0;
+    plan->multiply(&rest);
+}
+
+static void prepare_slab(slab *part) {
+    const weight_layout *layout = &part->step->plan.layout;
+    const pairing *pairs = layout->pairing;
+    const int64_t rows = range_length(part->rows), pitch = part->step->input_pitch;
+    part->paired = 0;
+    if (rows < LEAST_ROWS || range_length(part->work->columns) < LEAST_PANELS) return;
+    const paired_rows given = {part->input,
+                               rows,
+                               pitch,
+                               layout->depth,
+                               part->chunks.begin,
+                               part->chunks.end,
+                               pairs->mean_square,
+                               pairs->row_shares,
+                               part->work->scratch};
+    const int64_t paired = pairs->kernels->prepare(&given, part->order);
+    if (paired >= LEAST_ROWS) part->paired = paired;
+    for (int64_t i = paired; i < rows; i++) part->starts[i] = part->order[i] * pitch;
+}
+
 static void multiply_slab(const slab *part, int64_t panel) {
     const product_plan *plan = &part->step->plan;
     const weight_layout *layout = &plan->layout;
     const range columns = panel_columns(layout, panel);
     const int64_t rows = range_length(part->rows), width = panel_width(layout, columns);
-    const bool pairs = part->is_prepared && layout->pairing->is_even[panel];
     const float *weights = chunk_weights(part, panel, part->chunks.begin);
     int64_t end = chunk_start(layout->depth, part->chunks.begin);
     for (int64_t chunk = part->chunks.begin; chunk < part->chunks.end; chunk++) {
@@ -58,11 +97,8 @@ static void multiply_slab(const slab *part, int64_t panel) {
         weights += product.depth * width;
         product.upcoming = chunk + 1 < part->chunks.end ? weights : next_weights(part, panel);
         aim_product(plan, part->work, &product, part->rows.begin, columns.begin, first);
-        if (pairs) {
-            product.input =
-                (float *)part->work->scratch + (chunk - part->chunks.begin) * rows * PAIRED_PITCH;
-            layout->pairing->kernels->multiply(&product,
-                                               terms_of_panel(layout, columns) + chunk * width);
+        if (part->paired && layout->pairing->is_even[panel]) {
+            multiply_apart(part, product, chunk, terms_of_panel(layout, columns) + chunk * width);
         } else {
             plan->multiply(&product);
         }
@@ -71,18 +107,14 @@ static void multiply_slab(const slab *part, int64_t panel) {
 }
 
 static void multiply_rows(const paired_step *self, const task *work, range rows) {
-    const weight_layout *layout = &self->plan.layout;
-    const pairing *pairs = layout->pairing;
-    slab part = {self, work, rows};
+    slab part;
+    part.step = self;
+    part.work = work;
+    part.rows = rows;
     part.input = (const float *)work->data[STEP_INPUT] + rows.begin * self->input_pitch;
-    const bool pays =
-        range_length(rows) >= LEAST_ROWS && range_length(work->columns) >= LEAST_PANELS;
     for (int64_t i = 0; i < self->slabs; i++) {
-        part.chunks = share_of((range){0, chunk_count(layout->depth)}, i, self->slabs);
-        part.is_prepared = pays && pairs->kernels->prepare(&(paired_rows){
-                                       part.input, range_length(rows), self->input_pitch,
-                                       layout->depth, part.chunks.begin, part.chunks.end,
-                                       pairs->mean_square, pairs->row_shares, work->scratch});
+        part.chunks = share_of((range){0, chunk_count(self->plan.layout.depth)}, i, self->slabs);
+        prepare_slab(&part);
         for (int64_t panel = work->columns.begin; panel < work->columns.end; panel++)
             multiply_slab(&part, panel);
     }
@@ -107,7 +139,7 @@ bool add_paired_product(lowering *lower, const view *input, const layer_views *v
     const size_t row_bytes = (size_t)divide_up(chunks, slabs) * PAIRED_PITCH * sizeof(float);
     const double fitting = CACHE_SHARE * (double)lower->target->cache_bytes / (double)row_bytes;
     *self = (paired_step){plan_product(lower, views), input->strides[0], slabs,
-                          clamp((int64_t)fitting, 1, added->rows)};
+                          clamp((int64_t)fitting, 1, MIN(added->rows, MOST_ROWS))};
     set_product_costs(lower, &self->plan, added);
     added->cell_cost *= 0.75;
     added->row_cost = vector_cost(lower, layout->depth, 4) + 40;
