@@ -1,6 +1,7 @@
 """Small ONNX models, repeatable inputs, and comparison of results."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -60,3 +61,22 @@ def assert_close(found, expected, tolerance=1e-4):
     found, expected = found.astype(np.float64), expected.astype(np.float64)
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
     np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * scale)
+
+
+def endless_loop():
+    """The bytes of a model that adds 1 to "x", a float32 [1], for ever."""
+    steps = [node("Identity", ["going"], ["still"]), node("Add", ["sum", "one"], ["more"])]
+    examples = {"turn": np.int64(0), "going": np.True_, "sum": [1], "still": np.True_, "more": [1]}
+    tensors = [declare(name, example) for name, example in examples.items()]
+    body = helper.make_graph(steps, "body", tensors[:3], tensors[3:])
+    loop = node("Loop", ["", "true", "x"], ["y"], body=body)
+    return onnx_model([loop], {"x": [1]}, {"true": np.True_, "one": np.float32(1)})
+
+
+def command(*arguments, status=0, **options):
+    """Run the lanner command, check its exit status, and return the finished process."""
+    words = [BUILD / "lanner", *map(str, arguments)]
+    done = subprocess.run(words, capture_output=True, encoding="utf-8", check=False, **options)
+    assert done.returncode == status, done.stderr
+    assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
+    return done
