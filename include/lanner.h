@@ -169,8 +169,8 @@ LANNER_API const lanner_tensor *lanner_outputs(const lanner_model *model, size_t
 /* What the file calls a free axis of an input or output, such as "batch"; NULL if nothing. */
 LANNER_API const char *lanner_axis_name(const lanner_model *model, const char *tensor, int axis);
 
-/* What the file says of itself: "format", "producer", "graph", "domain", "description" and
- * "version" where it has them, then its own entries, each key with "user." in front. */
+/* What the file says of itself: "format", "producer", "graph", "graph description", "domain",
+ * "description" and "version" where it has them, then its own entries, each key after "user.". */
 typedef struct lanner_property {
     const char *key, *text;
 } lanner_property;

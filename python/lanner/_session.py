@@ -11,6 +11,7 @@ from typing import Any
 from numpy.typing import ArrayLike, NDArray
 
 from lanner._convert import Error
+from lanner._devices import devices
 from lanner._model import TensorInfo, load
 from lanner._source import Bytes
 
@@ -113,16 +114,16 @@ class ModelMetadata:
 
     producer_name: str
     graph_name: str
+    graph_description: str
     domain: str
     description: str
     version: int
     custom_metadata_map: dict[str, str]
-    graph_description: str = ""
 
 
 def get_available_providers() -> list[str]:
     """Return the providers to pick from. A GPU is used only by name, so Vulkan comes last."""
-    return [CPU_PROVIDER]
+    return [CPU_PROVIDER, VULKAN_PROVIDER] if devices() else [CPU_PROVIDER]
 
 
 def get_device() -> str:
@@ -148,13 +149,11 @@ def _choose_device(providers: Sequence[Provider], options: Sequence[Mapping[str,
     for index, provider in enumerate(providers):
         given = options[index] if index < len(options) else {}
         name, settings = (provider, given) if isinstance(provider, str) else provider
-        if name not in get_available_providers():
-            available = ", ".join(get_available_providers())
-            warnings.warn(f"{name} is not available; Lanner has {available}", stacklevel=3)
-        elif name == VULKAN_PROVIDER:
-            return f"vulkan:{settings['device_id']}" if "device_id" in settings else "vulkan"
-        else:
+        if name == CPU_PROVIDER:
             break
+        if name == VULKAN_PROVIDER and devices():
+            return f"vulkan:{settings['device_id']}" if "device_id" in settings else "vulkan"
+        warnings.warn(f"{name} is not available in Lanner here; passing over it", stacklevel=3)
     return "cpu"
 
 
@@ -237,11 +236,15 @@ class InferenceSession:
         """Return what the file says of itself."""
         facts = self._model.properties
         own = {k.removeprefix("user."): v for k, v in facts.items() if k.startswith("user.")}
-        producer, graph, domain, description = (
-            facts.get(key, "") for key in ("producer", "graph", "domain", "description")
+        return ModelMetadata(
+            producer_name=facts.get("producer", ""),
+            graph_name=facts.get("graph", ""),
+            graph_description=facts.get("graph description", ""),
+            domain=facts.get("domain", ""),
+            description=facts.get("description", ""),
+            version=int(facts.get("version", 2**63 - 1)),  # ONNX Runtime's mark for none
+            custom_metadata_map=own,
         )
-        version = int(facts.get("version", 2**63 - 1))  # ONNX Runtime's mark for none
-        return ModelMetadata(producer, graph, domain, description, version, own)
 
     def get_session_options(self) -> SessionOptions:
         """Return the options that the session was made with."""

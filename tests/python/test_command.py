@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import helper
+
 from support import ROOT, assert_close, command, declare, node, noise, onnx_model
 
 DIGITS = ROOT / "examples/digits/digits.onnx"

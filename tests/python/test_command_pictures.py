@@ -8,6 +8,7 @@ import zlib
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
+
 from support import ROOT, command, node, noise, onnx_model
 
 DIGITS = ROOT / "examples/digits"

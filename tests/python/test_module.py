@@ -15,9 +15,9 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from support import assert_close, endless_loop, node, noise, onnx_model
 
 import lanner
+from support import assert_close, endless_loop, node, noise, onnx_model
 
 WEIGHTS = noise(3, 4)
 DENSE = onnx_model(
@@ -79,7 +79,7 @@ def test_arrays_are_read_as_numpy_shows_them(model):
     x = noise(6, 3)
     unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(x.shape)
     repeated = np.broadcast_to(x[0], x.shape)
-    for given in (x[::-2], x.astype(">f4"), unaligned, repeated, memoryview(x), np.matrix(x)):
+    for given in (x[::-2], x.astype(">f4"), unaligned, repeated, memoryview(x), x.view(np.recarray)):
         assert_close(model.run(MappingProxyType({"x": given}))["y"], dense(np.float32(given)))
 
 

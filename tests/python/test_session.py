@@ -7,9 +7,9 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper
-from support import assert_close, declare, node, noise
 
 import lanner
+from support import assert_close, declare, node, noise
 
 FEED = {"x": noise(2, 5, 3), "k": np.int64([1, 2])}
 

@@ -23,7 +23,9 @@
 
 #define INLINE static inline __attribute__((always_inline))
 /* Unrolls the next loop fully, so that arrays indexed by its counter live in registers. */
-#if defined(__clang__)
+#if defined(LANNER_EXACT_BLOCKS)
+#define UNROLL /* a sanitizer's checks on every copy would take minutes to compile */
+#elif defined(__clang__)
 #define UNROLL _Pragma("unroll")
 #else
 #define UNROLL _Pragma("GCC unroll 64")

@@ -10,6 +10,7 @@
 enum { MODEL_PRODUCER = 2, MODEL_DOMAIN = 4, MODEL_VERSION, MODEL_DOC, MODEL_GRAPH, MODEL_OPSET };
 enum { MODEL_METADATA = 14, MODEL_FUNCTION = 25, OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
 enum { GRAPH_NODE = 1, GRAPH_NAME, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT };
+enum { GRAPH_DOC = 10 };
 enum { GRAPH_VALUE_INFO = 13, GRAPH_SPARSE = 15, TENSOR_NAME = 8, SPARSE_VALUES = 1 };
 enum { NODE_INPUT = 1, NODE_OUTPUT, NODE_NAME, NODE_TYPE, NODE_ATTRIBUTE };
 enum { NODE_DOMAIN = 7, NODE_OVERLOAD };
@@ -290,6 +291,7 @@ static void read_properties(builder *build, byte_span message, byte_span graph_m
         {"format", "onnx"},
         {"producer", last_text(build, message, MODEL_PRODUCER)},
         {"graph", last_text(build, graph_message, GRAPH_NAME)},
+        {"graph description", last_text(build, graph_message, GRAPH_DOC)},
         {"domain", last_text(build, message, MODEL_DOMAIN)},
         {"description", last_text(build, message, MODEL_DOC)},
         {"version", count_fields(build, message, MODEL_VERSION) ? version : ""}};
