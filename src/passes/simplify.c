@@ -6,6 +6,7 @@
 #include "passes/rewrite.h"
 
 #include <math.h>
+#include <string.h>
 
 value *merged_reshape(builder *build, value *x, int rank, const int64_t *shape) {
     const node *before = made_by(x, &reshape_operator);
@@ -139,12 +140,22 @@ static value *simplify_with_scalar(builder *build, binary_function function, val
     }
 }
 
+/* Exporters make whole tensors of zeros and ones. */
+static value *as_one_number(builder *build, const value *tensor) {
+    const size_t size = lanner_type_size(tensor->type);
+    const char *data = tensor->data;
+    if (!data || tensor->count < 2 || memcmp(data, data + size, value_bytes(tensor) - size) != 0)
+        return NULL;
+    return copy_constant(build, tensor->type, 0, NULL, data);
+}
+
 /* Broadcasting does an operand's expansion, or else it is done later, on the result. */
 static value *drop_expansion(builder *build, const node *self, int side) {
     const node *expand = made_by(self->inputs[side], &expand_operator);
-    if (!expand || !self->outputs[0]->count) return NULL;
+    value *source = expand ? expand->inputs[0] : as_one_number(build, self->inputs[side]);
+    if (!source || !self->outputs[0]->count) return NULL;
     value *inputs[] = {self->inputs[0], self->inputs[1]};
-    inputs[side] = expand->inputs[0];
+    inputs[side] = source;
     value *result = emit_variant(build, self, self->settings, inputs);
     return emit_expand(build, result, self->outputs[0]->rank, self->outputs[0]->shape);
 }

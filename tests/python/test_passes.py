@@ -234,6 +234,7 @@ STEPS = [
     lambda g, a, b: g.MatMul(a, b),
     lambda g, a, b: batch_norm(g, a),
     lambda g, a, b: g.Relu(a),
+    lambda g, a, b: g.Add(a, np.full((1, 5, 5, 5), 0.5, np.float32)),
     lambda g, a, b: g.Sub(a, b),
     lambda g, a, b: g.Mul(a, b),
     lambda g, a, b: g.Max(a, b),

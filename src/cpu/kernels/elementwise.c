@@ -4,6 +4,25 @@
 #include "cpu/kernels/math.h"
 #include "ops/functions.h"
 
+/* Gives the lanes that a vector form does not cover their scalar definition: that of the sine or
+ * the cosine of a, or else of a to the power b. */
+INLINE vf32 mend_lanes(vf32 result, vi32 uncovered, unary_function function, vf32 a, vf32 b) {
+    for (unsigned lanes = vi32_bits(uncovered); lanes; lanes &= lanes - 1) {
+        const int i = __builtin_ctz(lanes);
+        result[i] = function == UNARY_SIN   ? sinf(a[i])
+                    : function == UNARY_COS ? cosf(a[i])
+                                            : powf(a[i], b[i]);
+    }
+    return result;
+}
+
+/* The error of exp(b log a) grows with that product and with b. */
+INLINE vf32 vf32_power(vf32 a, vf32 b) {
+    const vf32 logarithm = b * vf32_log(a);
+    return mend_lanes(vf32_exp(logarithm), ~((vf32_abs(logarithm) < 8) & (vf32_abs(b) < 8)),
+                      UNARY_IDENTITY, a, b);
+}
+
 INLINE vf32 unary_vector(unary_function function, vf32 x, vf32 alpha, vf32 beta) {
     const vf32 zero = {0}, one = vf32_splat(1);
     switch (function) {
@@ -24,11 +43,19 @@ INLINE vf32 unary_vector(unary_function function, vf32 x, vf32 alpha, vf32 beta)
         return x / (1 + vf32_exp(x * vf32_fma(x * x, vf32_splat(-0.0713548163f),
                                               vf32_splat(-1.59576912f))));
     case UNARY_ELU: return vf32_select(x < 0, alpha * vf32_expm1(vf32_min(zero, x)), x);
-    case UNARY_SOFTPLUS: {
-        /* The second term makes up for what 1 + e rounded away. */
-        const vf32 e = vf32_exp(-vf32_abs(x)), sum = 1 + e;
-        return vf32_max(zero, x) + (vf32_log(sum) + (e - (sum - 1)) / sum);
-    }
+    case UNARY_SOFTPLUS: return vf32_max(zero, x) + vf32_log1p(vf32_exp(-vf32_abs(x)));
+    case UNARY_SOFTSIGN: return x / (1 + vf32_abs(x));
+    case UNARY_THRESHOLD: return vf32_select(x > alpha, x, zero);
+    case UNARY_AFFINE: return vf32_fma(x, alpha, beta);
+    case UNARY_SCALED_TANH: return alpha * vf32_tanh(beta * x);
+    case UNARY_EXPM1:
+        return vf32_select(x > 80, vf32_exp(x), vf32_expm1(vf32_min(vf32_splat(80), x)));
+    case UNARY_LOG1P: return vf32_log1p(x);
+    case UNARY_SIGN: return vf32_select(vf32_abs(x) > 0, vf32_with_sign(one, x), x);
+    case UNARY_SIN:
+    case UNARY_COS:
+        return mend_lanes(vf32_sine(x, function == UNARY_COS ? 0.5f : 0),
+                          vf32_abs(x) > LARGEST_VECTOR_ANGLE, function, x, x);
     case UNARY_ERF: return vf32_erf(x);
     case UNARY_EXP: return vf32_exp(x);
     case UNARY_LOG: return vf32_log(x);
@@ -51,6 +78,7 @@ INLINE vf32 binary_vector(binary_function function, vf32 a, vf32 b) {
     case BINARY_DIVIDE: return a / b;
     case BINARY_MAX: return vf32_max_or_nan(a, b);
     case BINARY_MIN: return vf32_min_or_nan(a, b);
+    case BINARY_POWER: return vf32_power(a, b);
     default: return vf32_select(a < 0, a * b, a);
     }
 }
@@ -124,6 +152,15 @@ void KERNEL(unary_block)(const elementwise_block *block, const unary_settings *s
     case UNARY_GELU_TANH: unary_rows(block, settings, UNARY_GELU_TANH); break;
     case UNARY_ELU: unary_rows(block, settings, UNARY_ELU); break;
     case UNARY_SOFTPLUS: unary_rows(block, settings, UNARY_SOFTPLUS); break;
+    case UNARY_SOFTSIGN: unary_rows(block, settings, UNARY_SOFTSIGN); break;
+    case UNARY_THRESHOLD: unary_rows(block, settings, UNARY_THRESHOLD); break;
+    case UNARY_AFFINE: unary_rows(block, settings, UNARY_AFFINE); break;
+    case UNARY_SCALED_TANH: unary_rows(block, settings, UNARY_SCALED_TANH); break;
+    case UNARY_EXPM1: unary_rows(block, settings, UNARY_EXPM1); break;
+    case UNARY_LOG1P: unary_rows(block, settings, UNARY_LOG1P); break;
+    case UNARY_SIGN: unary_rows(block, settings, UNARY_SIGN); break;
+    case UNARY_SIN: unary_rows(block, settings, UNARY_SIN); break;
+    case UNARY_COS: unary_rows(block, settings, UNARY_COS); break;
     case UNARY_ERF: unary_rows(block, settings, UNARY_ERF); break;
     case UNARY_EXP: unary_rows(block, settings, UNARY_EXP); break;
     case UNARY_LOG: unary_rows(block, settings, UNARY_LOG); break;
@@ -147,6 +184,7 @@ void KERNEL(binary_block)(const elementwise_block *block, binary_function functi
     case BINARY_MAX: binary_rows(block, BINARY_MAX); break;
     case BINARY_MIN: binary_rows(block, BINARY_MIN); break;
     case BINARY_PRELU: binary_rows(block, BINARY_PRELU); break;
+    case BINARY_POWER: binary_rows(block, BINARY_POWER); break;
     default: scalar_rows(block, NULL, function);
     }
 }

@@ -64,6 +64,31 @@ INLINE vf32 vf32_log(vf32 x) {
     return vf32_select((x > 0) & (x < INFINITY), result, special);
 }
 
+INLINE vf32 vf32_log1p(vf32 x) {
+    /* The second term makes up for what 1 + x rounded away. */
+    const vf32 sum = 1 + x, lost = (x - (sum - 1)) / sum;
+    return vf32_log(sum) + vf32_select((sum > 0) & (sum < INFINITY), lost, (vf32){0});
+}
+
+#define LARGEST_VECTOR_ANGLE 1e6f
+
+/* sin(x + half_turns * pi), for x up to LARGEST_VECTOR_ANGLE in size. */
+INLINE vf32 vf32_sine(vf32 x, float half_turns) {
+    typedef double wide __attribute__((vector_size(2 * sizeof(vf32))));
+    static const float series[] = {1.0f / 6227020800.0f,
+                                   -1.0f / 39916800.0f,
+                                   1.0f / 362880,
+                                   -1.0f / 5040,
+                                   1.0f / 120,
+                                   -1.0f / 6,
+                                   1};
+    const vf32 n = vf32_round(x * (float)M_1_PI + half_turns);
+    const wide rest =
+        __builtin_convertvector(x, wide) - __builtin_convertvector(n - half_turns, wide) * M_PI;
+    const vf32 r = __builtin_convertvector(rest, vf32), y = r * polynomial(r * r, series, 7);
+    return vf32_select(vf32_round(n * 0.5f) == n * 0.5f, y, -y);
+}
+
 INLINE vf32 vf32_sigmoid(vf32 x) { return 1 / (1 + vf32_exp(-x)); }
 
 INLINE vf32 vf32_tanh(vf32 x) {

@@ -1,0 +1,99 @@
+"""Elementwise, reducing and moving kernels against the reference, on odd sizes and layouts."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import lanner
+from graphs import Graph, each_instruction_set
+
+SPECIAL = [0, -0.0, 0.5, -0.5, 1, -1, 1.5, 2.5, 88.7, -103, np.inf, -np.inf, np.nan, 3e38, -3e38]
+MAGNITUDES = np.geomspace(1e-20, 1e9, 1500)
+NUMBERS = np.float32([*SPECIAL, *MAGNITUDES, *-MAGNITUDES, *np.linspace(-20, 20, 2001)])
+# The absolute error allowed, where a function crosses zero or its tail is approximated.
+FLOORS = {"Gelu": 2e-7, "HardSigmoid": 1e-7, "HardSwish": 3e-7, "Sin": 1e-9, "Cos": 1e-9}
+FUNCTIONS = """Abs Ceil Celu Cos Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log Mish Neg
+    Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Softsign Sqrt Tan Tanh ThresholdedRelu"""
+
+
+def check_each_number(g, y, floor=0.0):
+    source = g.bytes(y)
+    expected = lanner.load(source, reference=True).run(g.feeds)[y]
+    for model in each_instruction_set(source, 1):
+        np.testing.assert_allclose(model.run(g.feeds)[y], expected, rtol=2e-6, atol=floor + 1e-35)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS.split())
+def test_unary_function(name):
+    g = Graph(opset=20)
+    check_each_number(g, getattr(g, name)(g.input(data=NUMBERS)), FLOORS.get(name, 0))
+
+
+@pytest.mark.parametrize("name", ["Add", "Sub", "Mul", "Div", "Max", "Min", "Pow", "PRelu"])
+def test_binary_function(name):
+    g = Graph()
+    others = np.float32([0, 1, -1, 0.3, -2.7, 2, 7, 100, np.inf, -np.inf, np.nan])
+    x = g.input(data=np.tile(NUMBERS[np.abs(NUMBERS) != np.float32(3e38)], (len(others), 1)))
+    check_each_number(g, getattr(g, name)(x, g.input(data=others[:, None])))
+
+
+SIZES = st.sampled_from([1, 1, 2, 3, 4, 7, 16, 17, 35])
+SHAPES = st.lists(SIZES, min_size=1, max_size=4).filter(lambda shape: np.prod(shape) < 50_000)
+
+
+def scattered(g, draw, shape, dtype=np.float32):
+    """A value of this shape that lies in memory transposed, strided or reversed."""
+    order = draw(st.permutations(range(len(shape))))
+    steps = [draw(st.sampled_from([1, 1, 1, 2, -1])) for _ in shape]
+    whole = np.array(shape) * np.abs(steps)
+    data = np.random.default_rng(len(g.feeds)).uniform(-9, 9, whole[np.argsort(order)])
+    x = g.Transpose(g.input(data=data.astype(dtype)), perm=order)
+    starts, ends = [min(step, 0) for step in steps], [step * 1000 for step in steps]
+    return g.Slice(x, starts, ends, list(range(len(shape))), steps)
+
+
+@settings(max_examples=100)
+@given(st.data(), SHAPES)
+def test_broadcasting(data, shape):
+    g, inputs = Graph(), []
+    for _ in range(3):
+        own = [data.draw(st.sampled_from([size, size, 1])) for size in shape]
+        inputs.append(scattered(g, data.draw, own[data.draw(st.integers(0, len(own) - 1)) :]))
+    a, b, c = inputs
+    g.check(g.Sub(g.Mul(a, b), g.Abs(c)), g.Where(g.Less(a, b), c, a), threads=2)
+
+
+@settings(max_examples=150)
+@given(st.data(), SHAPES, st.sampled_from(["ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"]))
+def test_reductions_and_softmax(data, shape, name):
+    g = Graph(opset=18)
+    x = scattered(g, data.draw, shape)
+    axes = data.draw(st.lists(st.integers(0, len(shape) - 1), min_size=1, unique=True))
+    outputs = [getattr(g, name)(g.Abs(x), axes), g.Softmax(x, axis=axes[0])]
+    outputs += [g.LogSoftmax(x, axis=axes[0]), g.LayerNormalization(x, g.weights(shape[-1]))]
+    if len(shape) == 4:
+        outputs.append(g.LRN(x, size=data.draw(st.integers(1, 6)), alpha=0.1))
+    g.check(*outputs, threads=2)
+
+
+@settings(max_examples=150)
+@given(st.data(), SHAPES, st.sampled_from([np.float32, np.float32, np.int8, np.float16, np.int64]))
+def test_movement(data, shape, dtype):
+    g, rank = Graph(), len(shape)
+    x, axis = scattered(g, data.draw, shape, dtype), data.draw(st.integers(0, rank - 1))
+    other = [data.draw(SIZES) if i == axis else size for i, size in enumerate(shape)]
+    joined = g.Concat(g.Neg(x), scattered(g, data.draw, other, dtype), x, axis=axis)
+    pads = data.draw(st.lists(st.integers(0, 2), min_size=2 * rank, max_size=2 * rank))
+    indices = data.draw(st.lists(st.integers(-shape[axis], shape[axis] - 1), min_size=1))
+    outputs = [g.Pad(joined, pads, dtype(5)), g.Gather(x, indices, axis=axis)]
+    outputs += [g.Reshape(joined, [-1]), g.Expand(x, [3, *shape]), g.Reshape(x, shape[::-1])]
+    g.check(*outputs, threads=2, tolerance=0)
+
+
+@settings(max_examples=60)
+@given(st.data(), SHAPES, st.sampled_from(["nearest", "linear", "cubic"]))
+def test_resizing(data, shape, mode):
+    g = Graph()
+    sizes = [data.draw(st.sampled_from([size, size, 2 * size, 5])) for size in shape]
+    g.check(g.Resize(scattered(g, data.draw, shape), "", "", sizes, mode=mode), threads=2)
