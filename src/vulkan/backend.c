@@ -31,7 +31,8 @@ static lanner_status prepare(backend *self, node *layer, lanner_error *error) {
     if (is_layer(layer) && layer_suits_shaders(&owner->device->traits, layer))
         TRY(pack_weights(&owner->uploads, &owner->weights, layer, owner->storage_type,
                          owner->settings.threads, error));
-    else if (owner->host->prepare) TRY(owner->host->prepare(owner->host, layer, error));
+    else if (owner->host->prepare && (is_layer(layer) || !may_have_shader(layer)))
+        TRY(owner->host->prepare(owner->host, layer, error));
     return note_constants(owner, layer, error);
 }
 

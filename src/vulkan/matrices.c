@@ -4,7 +4,6 @@
 #include "vulkan/sliding.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* [..., rows, columns] as an image, with the last of the leading axes for its height. */
 static view as_lines(lowering *plan, view x) {
@@ -94,17 +93,15 @@ static view for_each_head(lowering *plan, size_t input, int64_t heads) {
         SHAPE(shape[0], heads, shape[2], shape[3]));
 }
 
+/* Each query's line of the mask is the one before, shifted by a key, so one long line holds all. */
 static view causal_mask(lowering *plan, int64_t queries, int64_t keys) {
-    float *cells = build_ok(plan->build) ? malloc((size_t)(queries * keys) * sizeof *cells) : NULL;
-    if (!cells && build_ok(plan->build))
-        build_check(plan->build, out_of_memory(plan->build->error));
-    for (int64_t query = 0; cells && query < queries; query++) {
-        const int64_t seen = visible_keys(plan->node->settings, query, keys);
-        for (int64_t key = 0; key < keys; key++)
-            cells[query * keys + key] = key < seen ? 0 : -INFINITY;
-    }
-    const view mask = uploaded_view(plan, cells, SHAPE(queries, keys));
-    free(cells);
+    const int64_t length = queries + keys - 1;
+    const int64_t seen = visible_keys(plan->node->settings, queries - 1, length);
+    float *line = BUILD_NEW(plan->build, float, (size_t)length);
+    for (int64_t i = seen; line && i < length; i++) line[i] = -INFINITY;
+    view mask = stretched(sliced(uploaded_view(plan, line, 1, &length), 0, queries - 1, keys),
+                          SHAPE(queries, keys));
+    mask.stride[0] = queries > 1 ? -1 : 0;
     return mask;
 }
 

@@ -141,6 +141,8 @@ static const operator_entry *find_entry(const node *self) {
     return NULL;
 }
 
+bool may_have_shader(const node *self) { return find_entry(self) != NULL; }
+
 /* A prepared layer has no other place, even when it has nothing to do. */
 static bool has_shader(const lowering *plan, const node *self) {
     const operator_entry *entry = find_entry(self);

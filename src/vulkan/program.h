@@ -105,6 +105,9 @@ typedef struct {
     uint64_t generation; /* of the buffers that it was recorded for; 0 if it was not */
 } gpu_program;
 
+/* Whether some nodes of this operator run on the device. */
+bool may_have_shader(const node *self);
+
 program *compile_for_vulkan(backend *self, builder *build);
 lanner_status run_on_vulkan(backend *self, program *code, const program_call *call,
                             lanner_error *error);

@@ -9,6 +9,7 @@
 #define MOST_OUTER_AXES 4
 #define MOST_CELLS_IN_LANE 16384
 #define ADJACENT_ROWS 16
+#define FEWEST_CELLS_IN_PIECE 256
 
 /* How many threads should share a row. */
 static int count_lanes(const device_traits *traits, int64_t rows, int64_t length, bool across) {
@@ -105,6 +106,24 @@ static view output_rows(lowering *plan, const row_form *form) {
     return reshaped(plan, result, form->rank, form->shape);
 }
 
+/* A few long rows would leave a GPU idle, so equal pieces of them are reduced first. */
+static view reduce_pieces(lowering *plan, int mode, view x) {
+    const device_traits *traits = plan->traits;
+    const int64_t length = x.shape[x.rank - 1], rows = view_count(&x) / length;
+    int64_t pieces =
+        MIN(length / FEWEST_CELLS_IN_PIECE, traits->filling_threads / (ADJACENT_ROWS * rows));
+    while (pieces > 1 && length % pieces) pieces--;
+    if (pieces < 4 || x.rank > MOST_OUTER_AXES || traits->style == TILING_SOFTWARE) return x;
+    view cut = x;
+    cut.shape[x.rank - 1] = pieces;
+    const view partial = new_view(plan, LANNER_FLOAT32, x.rank, cut.shape, false);
+    cut.shape[x.rank] = 1;
+    const view ends = reshaped(plan, partial, x.rank + 1, cut.shape);
+    cut.shape[x.rank] = length / pieces;
+    add_rows(plan, mode, false, 0, (view[]){ends, reshaped(plan, x, x.rank + 1, cut.shape)}, 2);
+    return partial;
+}
+
 void lower_reduce(lowering *plan) {
     static const int modes[] = {[REDUCE_SUM] = ROWS_SUM,
                                 [REDUCE_MEAN] = ROWS_MEAN,
@@ -114,7 +133,7 @@ void lower_reduce(lowering *plan) {
     const reduce_settings *settings = plan->node->settings;
     const value *output = plan->node->outputs[0];
     row_form form = form_rows(plan->node->inputs[0], settings->axes);
-    const view x = input_rows(plan, &form);
+    const view x = reduce_pieces(plan, modes[settings->function], input_rows(plan, &form));
     /* Sums are few, and soon pass the range of halves. */
     const view result =
         set_result(plan, new_view(plan, LANNER_FLOAT32, output->rank, output->shape, false));

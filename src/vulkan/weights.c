@@ -8,8 +8,8 @@
 #include <string.h>
 
 #define MOST_PHASES 4096
-/* A line of a part then fits in one upload. */
-#define MOST_PART_COLUMNS ((int64_t)(UPLOAD_BYTES / sizeof(float)))
+/* A line of a part then fits in one upload, and its tiles in one dispatch. */
+#define MOST_PART_COLUMNS (1 << 18)
 /* The transposition works on so many outputs at once, so that it writes whole cache lines. */
 #define STRIP 16
 #define SMALLEST_THREADED_CELLS 65536

@@ -88,13 +88,13 @@ static value *moves(builder *build) {
     static value *(*const steps[])(builder *, value *) = {
         shuffled, sliced_anyhow, padded, joined, regrouped, gathered, resampled};
     value *x =
-        steps[function++ / 2 % COUNT_OF(steps)](build, shuffled(build, random_tensor(build, 1, 6)));
+        steps[function % COUNT_OF(steps)](build, shuffled(build, random_tensor(build, 1, 6)));
     return steps[pick(0, COUNT_OF(steps) - 1)](build, x);
 }
 
 static value *rows(builder *build) {
     value *x = shuffled(build, random_tensor(build, 1, 6));
-    const int axis = (int)pick(0, x->rank - 1), kind = function++ / 2 % 9;
+    const int axis = (int)pick(0, x->rank - 1), kind = function % 9;
     if (kind <= REDUCE_PRODUCT)
         return emit_reduce(build, kind, x, (unsigned)pick(1, (1 << x->rank) - 1), true);
     if (kind < 7)
@@ -103,6 +103,11 @@ static value *rows(builder *build) {
     value *bias = pick(0, 1) ? random_constant(build, x->rank - axis, x->shape + axis) : NULL;
     return emit(build, &normalize_operator, &(normalize_settings){axis, 0.01f, kind == 8},
                 INPUTS(x, scale, bias));
+}
+
+static value *global_pool(builder *build) {
+    value *x = emit_transpose(build, random_input(build, SHAPE(2, 45, 33, 5)), (int[]){0, 3, 1, 2});
+    return emit_reduce(build, REDUCE_MEAN, x, 12, true);
 }
 
 static value *longest_row(builder *build) {
@@ -165,17 +170,16 @@ static void functions_match(void **state) {
 static void moves_match(void **state) {
     (void)state;
     need_gpu();
-    function = 0;
-    expect_same_on_gpu(moves, TRIAL(14));
-    expect_same_on_gpu(moves, TRIAL(3, .half = true));
+    for (function = 0; function < 14; function++)
+        expect_same_on_gpu(moves, TRIAL(1, .half = function > 10));
 }
 
 static void rows_match(void **state) {
     (void)state;
     need_gpu();
-    function = 0;
     gpu->traits.style = TILING_DESKTOP;
-    expect_same_on_gpu(rows, TRIAL(9));
+    for (function = 0; function < 9; function++) expect_same_on_gpu(rows, TRIAL(1));
+    expect_same_on_gpu(global_pool, TRIAL(.fewest_steps = 4));
     gpu->traits.style = TILING_SOFTWARE;
     expect_same_on_gpu(longest_row, TRIAL(0));
 }
