@@ -10,6 +10,7 @@
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
+
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
@@ -32,18 +33,6 @@ bool isa_supported(instruction_set isa) {
 #endif
     default: return false;
     }
-}
-
-bool has_spare_adders(void) {
-#if defined(__x86_64__)
-    enum { FIRST_FAMILY = 0x1a };
-    unsigned signature, unused;
-    __cpuid(1, signature, unused, unused, unused);
-    return __builtin_cpu_is("amd") &&
-           (signature >> 8 & 0xf) + (signature >> 20 & 0xff) >= FIRST_FAMILY;
-#else
-    return false;
-#endif
 }
 
 lanner_status choose_isa(instruction_set *isa, lanner_error *error) {
@@ -123,6 +112,18 @@ long core_speed(int core) {
     snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%d/cpufreq", core);
     return read_line(folder, "cpuinfo_max_freq", "", line, sizeof line) ? strtol(line, NULL, 10)
                                                                         : 0;
+}
+
+bool has_spare_adders(void) {
+#if defined(__x86_64__)
+    /* AMD's family 26 is Zen 5. Earlier ones have the adders but too few registers, or half-width
+     * units. */
+    unsigned version, unused;
+    return __builtin_cpu_is("amd") && __get_cpuid(1, &version, &unused, &unused, &unused) &&
+           (version >> 8 & 0xf) + (version >> 20 & 0xff) >= 26;
+#else
+    return false;
+#endif
 }
 
 size_t core_cache_bytes(void) {

@@ -29,9 +29,6 @@ lanner_status choose_isa(instruction_set *isa, lanner_error *error);
     { [ISA_PORTABLE] = &name##_portable }
 #endif
 
-/* Whether full-width vector additions run beside as many multiply-adds, as from AMD's Zen 5 on. */
-bool has_spare_adders(void);
-
 /* Cores that the affinity mask and the cgroup quota allow. */
 int available_cores(void);
 /* Checks a caller's thread count, and makes 0 the available cores. */
@@ -39,6 +36,9 @@ lanner_status choose_threads(int asked, int *threads, lanner_error *error);
 
 /* The highest clock rate of a core in kHz, or 0 if the system does not tell. */
 long core_speed(int core);
+
+/* Whether the cores add vectors in units of their own, at the rate at which they multiply-add. */
+bool has_spare_adders(void);
 
 /* Bytes in one core's second-level cache. */
 size_t core_cache_bytes(void);

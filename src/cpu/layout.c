@@ -4,7 +4,7 @@
 #include "ops/movement.h"
 
 /* Rows a multiple of this apart would fall into a few sets of the first-level cache. */
-#define CONFLICTING_PITCH 1024
+#define CONFLICTING_PITCH 512
 
 typedef struct value_facts {
     view view;

@@ -33,7 +33,7 @@ view narrowed(const view *source, int axis, int64_t start, int64_t count);
 view broadcast(const view *source, int rank, const int64_t *shape);
 /* False if strides cannot express the new shape. */
 bool reshape_view(const view *source, int rank, const int64_t *shape, view *result);
-/* For when they can: the view is dense, or only axes of size 1 come and go. */
+/* For when they can: the view is dense, or axes are only split, added or dropped. */
 view with_shape(view source, int rank, const int64_t *shape);
 /* Views the last axis of `order` as contiguous columns, and all the others as evenly spaced rows.
  */

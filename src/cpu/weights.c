@@ -4,7 +4,6 @@
 #include "base/file.h"
 #include "base/team.h"
 #include "cpu/kernels/product.h"
-#include "cpu/pairing.h"
 #include "ops/layer.h"
 #include "ops/movement.h"
 
@@ -15,6 +14,12 @@
 #define PIECE_BYTES ((int64_t)1 << 20)
 #define SMALLEST_RELEASED_BYTES ((size_t)64 << 10)
 
+/* Beyond these a panel outgrows the cache, or the layer is surely bound by its weights. */
+#define LEAST_PAIRED_DEPTH 16
+#define MOST_PAIRED_DEPTH 4096
+#define MOST_PAIRED_PANELS 256
+#define MOST_PAIRED_BYTES ((size_t)12 << 20)
+
 typedef struct packing {
     weight_layout layout;
     view source;  /* [groups..., depth, columns] */
@@ -22,6 +27,7 @@ typedef struct packing {
     pack_kernel *pack;
     const value *weights, *scale;
     float *packed;
+    balance balance; /* has its arrays if the weights are to be balanced */
 } packing;
 
 weight_layout lay_out_weights(const cpu_target *target, int64_t groups, int64_t depth,
@@ -33,12 +39,21 @@ weight_layout lay_out_weights(const cpu_target *target, int64_t groups, int64_t 
     return (weight_layout){groups, depth, columns, target->lanes, vectors, panels};
 }
 
-bool is_depthwise(const node *layer) {
+double product_cycles(const weight_layout *layout, bool paired) {
+    return (double)layout->vectors *
+           (paired ? (double)layout->depth * 0.36 + 3 : (double)layout->depth / 2);
+}
+
+double balancing_cycles(const weight_layout *layout) {
+    return 3.5 * (double)divide_up(layout->depth, layout->lanes) + 6;
+}
+
+bool is_depthwise(const cpu_target *target, const node *layer) {
     if (layer->op == &matmul_operator) return false;
     const int64_t groups = ((const convolution_settings *)layer->settings)->groups;
-    const value *weights = layer->inputs[LAYER_WEIGHTS];
-    return groups > 1 && weights->shape[1] == 1 &&
-           (layer->op == &convolution_operator || weights->shape[0] == groups);
+    const int64_t *shape = layer->inputs[LAYER_WEIGHTS]->shape;
+    if (layer->op == &deconvolution_operator) return groups > 1 && shape[1] == 1;
+    return groups > 1 && (shape[1] == 1 || 4 * (shape[0] / groups) <= target->lanes);
 }
 
 static view with_last_axes_swapped(const view *source) {
@@ -59,16 +74,19 @@ static packing describe_packing(const cpu_target *target, const node *layer, vie
                    .pack = PICK(pack_panel, target->isa),
                    .weights = layer->inputs[LAYER_WEIGHTS],
                    .scale = layer->inputs[LAYER_SCALE]};
-    const bool depthwise = is_depthwise(layer);
+    const bool depthwise = is_depthwise(target, layer);
     if (layer->op == &matmul_operator) {
         job.source = matmul_source(layer, weights);
     } else {
-        const int64_t groups =
-            depthwise ? 1 : ((const convolution_settings *)layer->settings)->groups;
-        const int64_t length = shape_product(weights.shape, 1, weights.rank);
+        const int64_t stated_groups = ((const convolution_settings *)layer->settings)->groups;
+        const int64_t groups = depthwise ? 1 : stated_groups;
+        /* A depthwise deconvolution has one output for each group. */
+        const int64_t rows =
+            depthwise && layer->op == &deconvolution_operator ? stated_groups : weights.shape[0];
         if (layer->op == &deconvolution_operator && !depthwise)
             job.taps = shape_product(weights.shape, 2, weights.rank);
-        reshape_view(&weights, SHAPE(groups, weights.shape[0] / groups, length), &job.source);
+        reshape_view(&weights, SHAPE(groups, rows / groups, view_count(&weights) / rows),
+                     &job.source);
         if (layer->op == &convolution_operator || depthwise)
             job.source = with_last_axes_swapped(&job.source);
     }
@@ -196,6 +214,29 @@ static bool can_prepare(const node *layer) {
     return weights->rank >= 3 && groups > 0 && weights->shape[0] % groups == 0;
 }
 
+/* Only products whose rows lie contiguous can be paired, as they are scaled first. */
+static bool should_balance(const cpu_target *target, const node *layer,
+                           const weight_layout *layout) {
+    const value *weights = layer->inputs[LAYER_WEIGHTS];
+    if (!target->pairs || layout->groups > 1 || is_depthwise(target, layer)) return false;
+    if (layer->op == &convolution_operator && shape_product(weights->shape, 2, weights->rank) > 1)
+        return false;
+    return layout->depth >= LEAST_PAIRED_DEPTH && layout->depth <= MOST_PAIRED_DEPTH &&
+           layout->panels <= MOST_PAIRED_PANELS && packed_bytes(layout) <= MOST_PAIRED_BYTES &&
+           product_cycles(layout, true) + balancing_cycles(layout) <
+               0.93 * product_cycles(layout, false);
+}
+
+/* The arrays lie just before the weights, so that they are fetched in the same stream. */
+static bool reserve_balance(arena *store, packing *job) {
+    const int64_t depth = round_up(job->layout.depth, job->layout.lanes),
+                  columns = job->layout.vectors * job->layout.lanes;
+    float *room = arena_pages(store, 2 * (size_t)(depth + columns) * sizeof(float));
+    if (room)
+        job->balance = (balance){room, room + depth, room + 2 * depth, room + 2 * depth + columns};
+    return room != NULL;
+}
+
 lanner_status queue_weights(const cpu_target *target, arena *store, packing_list *list, node *layer,
                             lanner_error *error) {
     if (!is_layer(layer) || !can_prepare(layer)) return LANNER_OK;
@@ -215,9 +256,10 @@ lanner_status queue_weights(const cpu_target *target, arena *store, packing_list
     packing *job = arena_copy(store, &described, sizeof described);
     packing **jobs = arena_grow(&list->memory, list->jobs, list->count, sizeof(packing *));
     const char *name = arena_text(&list->memory, key, (size_t)length);
-    if (job) job->packed = arena_pages(store, packed_bytes(&job->layout));
-    if (!job || !job->packed || !reserve_pairing(target, store, layer, &job->layout) || !jobs ||
-        !name || !set_name(&list->by_source, &list->memory, name, job))
+    if (job && (!should_balance(target, layer, &job->layout) || reserve_balance(store, job)))
+        job->packed = arena_pages(store, packed_bytes(&job->layout));
+    if (!job || !job->packed || !jobs || !name ||
+        !set_name(&list->by_source, &list->memory, name, job))
         return out_of_memory(error);
     list->jobs = jobs;
     layer->prepared = jobs[list->count++] = job;
@@ -279,10 +321,21 @@ static bool add_pieces(arena *memory, piece_list *list, const packing *job) {
     return true;
 }
 
-static void survey_job(void *context, size_t index, int worker) {
+typedef struct {
+    packing **jobs;
+    balance_kernel *balance;
+} balancing_list;
+
+static void balance_job(void *context, size_t index, int worker) {
     (void)worker;
-    const packing *job = ((const packing_list *)context)->jobs[index];
-    survey_weights(&job->layout, job->packed);
+    const balancing_list *list = context;
+    packing *job = list->jobs[index];
+    weight_layout *layout = &job->layout;
+    if (!job->balance.depth_factors) return;
+    int64_t starts[MOST_PAIRED_PANELS + 1];
+    for (int64_t i = 0; i <= layout->panels; i++) starts[i] = panel_columns(layout, i).begin;
+    const panel_list packed = {job->packed, layout->depth, layout->columns, layout->panels, starts};
+    if (list->balance(&packed, &job->balance)) layout->balance = &job->balance;
 }
 
 lanner_status pack_queued(const cpu_target *target, packing_list *list, lanner_error *error) {
@@ -295,6 +348,7 @@ lanner_status pack_queued(const cpu_target *target, packing_list *list, lanner_e
     work.threads = MIN((size_t)target->threads, bytes / PIECE_BYTES + 1);
     team_for((int)work.threads, (size_t)round_up((int64_t)work.count, (int64_t)work.threads),
              pack_piece, &work);
-    team_for((int)work.threads, list->count, survey_job, list);
+    balancing_list balancing = {list->jobs, PICK(balance_weights, target->isa)};
+    if (target->pairs) team_for((int)work.threads, list->count, balance_job, &balancing);
     return LANNER_OK;
 }

@@ -3,6 +3,7 @@
 #define LANNER_CPU_WEIGHTS_H
 
 #include "base/names.h"
+#include "cpu/kernels/paired.h"
 #include "cpu/lower.h"
 
 /* For each group, a matrix of `depth` by `columns`, stored as panels of a few vectors' width, one
@@ -12,7 +13,8 @@
 typedef struct {
     int64_t groups, depth, columns;
     int64_t lanes, vectors, panels; /* the last two in each group */
-    struct pairing *pairing;        /* may be NULL */
+    const balance
+        *balance; /* if set, the weights are scaled for the paired product, and fit no other */
 } weight_layout;
 
 weight_layout lay_out_weights(const cpu_target *target, int64_t groups, int64_t depth,
@@ -35,7 +37,13 @@ static inline int64_t panel_offset(const weight_layout *layout, int64_t group, i
     return group * group_floats(layout) + column * layout->depth;
 }
 
-bool is_depthwise(const node *layer);
+/* Cycles for one row of one group. */
+double product_cycles(const weight_layout *layout, bool paired);
+double balancing_cycles(const weight_layout *layout);
+
+/* Whether the layer's groups have so few outputs that it is computed a vector of groups at a time.
+ */
+bool is_depthwise(const cpu_target *target, const node *layer);
 
 /* A layer's packed weights, as a vector: those from loading, or else packed now if they are
  * constant, or by a step if not. */

@@ -6,6 +6,7 @@
 #define VECTOR_REGISTERS 32
 #define TILE_ROWS 8
 #define TILE_VECTORS 3
+#define PAIRED_TILE_ROWS 7
 
 typedef float vf32 __attribute__((vector_size(64)));
 typedef int32_t vi32 __attribute__((vector_size(64)));

@@ -41,6 +41,10 @@
 #include "base/simd/portable.h"
 #endif
 
+#ifndef PAIRED_TILE_ROWS
+#define PAIRED_TILE_ROWS 0
+#endif
+
 INLINE vf32 vf32_splat(float x) { return x - (vf32){0}; }
 INLINE vi32 vi32_splat(int32_t x) { return x + (vi32){0}; }
 

@@ -1,217 +1,251 @@
-/* The tiles of the paired product, and the preparation of their operands. */
+/* The paired tile, and the scaling of its two operands. */
 #include "cpu/kernels/paired.h"
 
-#include "base/half.h"
 #include "cpu/kernels/tile.h"
 
-#if defined(LANNER_ISA_AVX512)
-/* With two rows of a panel and two of a row's floats, these sums fill the registers. */
-#define PAIRED_ROWS 7
-#define ROW_TERM (PAIRED_PITCH - 2)
-#define ROW_INVERSE (PAIRED_PITCH - 1)
-/* Pairing rounds as if every weight were of the usual size. A row must meet weights whose mean
- * square is at least this share of that. */
-#define LEAST_SHARE (1.0f / 16)
-/* A row's own term, in mean squares, is larger only where two outliers meet in a pair. */
-#define MOST_ROW_TERM (2 * PAIRED_TRIPLES)
-/* Below this, squares may have been flushed to zero. */
-#define LEAST_SQUARES 1e-30f
+/* The least (mean |w|)^2 / mean w^2 of a column. Normal weights have 0.64, and a column in which
+ * one weight in n is not zero has 1 / n. */
+#define LEAST_DENSITY 0.125f
 
-static void add_to(float *sums, vf32 v) { vf32_store(sums, vf32_load(sums) + v); }
-
-static void survey(const panel_survey *panel) {
-    const int64_t width = panel->width;
-    for (int64_t chunk = 0; chunk < chunk_count(panel->depth); chunk++) {
-        const int64_t first = chunk_start(panel->depth, chunk);
-        const int64_t depth = chunk_start(panel->depth, chunk + 1) - first;
-        for (int64_t j = 0; j < width; j += VF32_LANES) {
-            const float *weights = panel->weights + first * width + j;
-            vf32 term = {0}, squares = {0}, magnitudes = {0};
-            for (int64_t k = 0; k < depth; k++) {
-                const vf32 w = vf32_load(weights + k * width);
-                squares += w * w;
-                magnitudes += vf32_abs(w);
-                add_to(panel->row_squares + (first + k) * VF32_LANES, w * w);
-            }
-            for (int64_t k = 0; k + 3 <= depth; k += 3)
-                term += vf32_load(weights + k * width) * vf32_load(weights + (k + 1) * width);
-            add_to(panel->column_terms + chunk * width + j, term);
-            add_to(panel->column_squares + j, squares);
-            add_to(panel->column_magnitudes + j, magnitudes);
-        }
+INLINE void accumulate_pair(tile_sums sums, const float *const *inputs, int64_t at,
+                            const float *weights, int rows, int vectors) {
+    vf32 first[TILE_VECTORS], second[TILE_VECTORS];
+    UNROLL
+    for (int j = 0; j < vectors; j++) {
+        first[j] = vf32_load(weights + j * VF32_LANES);
+        second[j] = vf32_load(weights + (vectors + j) * VF32_LANES);
     }
-}
-
-static bool is_all_zeros(const float *row, int64_t count) {
-    vi32 any = {0};
-    for (int64_t k = 0; k < count; k += VF32_LANES)
-        any |= vf32_load_partial(row + k, lanes_at(k, count)) != 0;
-    return !vi32_bits(any);
-}
-
-/* The power of two for a row: 0 if it is all zeros, and negative if it is not to be paired. */
-static float choose_scale(const float *row, const float *shares, int64_t count, float target,
-                          uintptr_t upcoming) {
-    vf32 plain = {0}, weighted = {0};
-    for (int64_t k = 0; k < count; k += VF32_LANES) {
-        const size_t lanes = lanes_at(k, count);
-        const vf32 x = vf32_load_partial(row + k, lanes), square = x * x;
-        plain += square;
-        __builtin_prefetch((const void *)(upcoming + (uintptr_t)k * sizeof(float)));
-        weighted += square * vf32_load_partial(shares + k, lanes);
-    }
-    const float squares = vf32_sum_of_lanes(plain);
-    if (squares < LEAST_SQUARES) return is_all_zeros(row, count) ? 0 : -1;
-    if (!(squares < 1 / LEAST_SQUARES && vf32_sum_of_lanes(weighted) >= squares * LEAST_SHARE))
-        return -1;
-    const float ratio = sqrtf(target) / sqrtf(squares);
-    return float_from_bits(float_bits(ratio * (float)M_SQRT2) & float_bits(INFINITY));
-}
-
-static void prepare_chunk(float *prepared, const float *row, int64_t depth, float scale) {
-    vf32 term = {0};
-    int64_t k = 0;
-    for (; k + 3 * VF32_LANES <= depth; k += 3 * VF32_LANES) {
+    UNROLL
+    for (int i = 0; i < rows; i++) {
+        const vf32 x = vf32_splat(inputs[i][at]), y = vf32_splat(inputs[i][at + 1]);
         UNROLL
-        for (int j = 0; j < 3; j++) {
-            const float *source = row + k + j * VF32_LANES;
-            const vf32 x = vf32_load(source) * scale;
-            const vf32 next = vf32_load_partial(source + 1, VF32_LANES - (j == 2)) * scale;
-            const vi32 leads = (vi32_lane_numbers() + j * VF32_LANES) % 3 == 0;
-            term += (vf32)((vi32)(x * next) & leads);
-            vf32_store(prepared + k + j * VF32_LANES, x);
-        }
+        for (int j = 0; j < vectors; j++)
+            sums[i][j] = vf32_fma(x + second[j], y + first[j], sums[i][j]);
     }
-    for (int64_t i = k; i < depth; i += VF32_LANES)
-        vf32_store(prepared + i, vf32_load_partial(row + i, lanes_at(i, depth)) * scale);
-    float rest = 0;
-    for (; k + 3 <= depth; k += 3) rest += row[k] * scale * (row[k + 1] * scale);
-    prepared[ROW_TERM] = -(vf32_sum_of_lanes(term) + rest);
-    prepared[ROW_INVERSE] = scale == 0 ? 0 : 1 / scale;
 }
 
-/* `starts` holds where each chunk of the slab starts, and where the last ends. */
-static bool prepare_row(const paired_rows *rows, const int64_t *starts, const float *input,
-                        int64_t place) {
-    const int64_t chunks = rows->end_chunk - rows->first_chunk, count = starts[chunks] - starts[0];
-    const uintptr_t upcoming =
-        (uintptr_t)(input + starts[0]) + 2 * (uintptr_t)rows->pitch * sizeof(float);
-    const float scale = choose_scale(input + starts[0], rows->row_shares + starts[0], count,
-                                     rows->weight_square * (float)count, upcoming);
-    if (scale < 0) return false;
-    for (int64_t i = 0; i < chunks; i++) {
-        float *prepared = rows->prepared + (i * rows->rows + place) * PAIRED_PITCH;
-        prepare_chunk(prepared, input + starts[i], starts[i + 1] - starts[i], scale);
-        if (fabsf(prepared[ROW_TERM]) > MOST_ROW_TERM * rows->weight_square) return false;
+INLINE void run_tiles(const panel_product *product, int64_t first, int64_t count,
+                      uintptr_t upcoming, int64_t stride, int rows, int vectors) {
+    if (rows > PAIRED_TILE_ROWS + (PAIRED_TILE_ROWS && vectors < TILE_VECTORS)) return;
+    const paired_product *job = (const paired_product *)product;
+    const size_t tail = (size_t)(product->columns - (vectors - 1) * VF32_LANES);
+    const int64_t depth = product->depth, paired_depth = job->pairs ? depth - depth % 3 : 0;
+    for (; count > 0; count--, first += rows) {
+        const float *inputs[TILE_ROWS];
+        tile_sums sums;
+        fetch_tile(product, first, rows, vectors);
+        UNROLL
+        for (int i = 0; i < rows; i++)
+            inputs[i] = product->input + (first + i) * product->input_pitch;
+        UNROLL
+        for (int j = 0; j < vectors; j++) {
+            const vf32 start =
+                job->pairs ? -vf32_load(job->column_sums + j * VF32_LANES) : (vf32){0};
+            UNROLL
+            for (int i = 0; i < rows; i++) sums[i][j] = start - job->rows[first + i].sum;
+        }
+        const float *weights = product->weights;
+        int64_t k = 0;
+        for (; k < paired_depth; k += 3, weights += 3 * vectors * VF32_LANES) {
+            accumulate_pair(sums, inputs, k, weights, rows, vectors);
+            accumulate(sums, inputs, k + 2, weights + 2 * vectors * VF32_LANES, rows, vectors);
+            __builtin_prefetch((const void *)upcoming, 0, 2);
+            __builtin_prefetch((const void *)(upcoming + (uintptr_t)stride), 0, 2);
+            upcoming += 2 * (uintptr_t)stride;
+        }
+        for (; k < depth; k++, weights += vectors * VF32_LANES)
+            accumulate(sums, inputs, k, weights, rows, vectors);
+        UNROLL
+        for (int j = 0; j < vectors; j++) {
+            const vf32 factor = vf32_load(job->column_factors + j * VF32_LANES);
+            const vf32 bias =
+                product->bias ? load_column(product->bias, j, vectors, tail) : (vf32){0};
+            UNROLL
+            for (int i = 0; i < rows; i++)
+                sums[i][j] = vf32_fma(sums[i][j] * job->rows[first + i].factor, factor, bias);
+        }
+        store_tile(product, sums, first, tail, rows, vectors);
+    }
+}
+
+void KERNEL(multiply_paired)(const paired_product *job) {
+    const panel_product *product = &job->product;
+    const bool is_narrow = product->columns <= (TILE_VECTORS - 1) * VF32_LANES;
+    if (PAIRED_TILE_ROWS)
+        run_panel(product, PAIRED_TILE_ROWS + is_narrow, product->depth / 3 * 2 + 1);
+}
+
+/* Rows are measured so many at a time, which makes a vector of their sums. */
+#define AT_ONCE (VF32_LANES / 2)
+
+/* Lane i is the sum of the lanes of vector i. */
+INLINE vf32 sum_each(vf32 *vectors) {
+    UNROLL
+    for (int count = VF32_LANES / 2; count; count /= 2) {
+        UNROLL
+        for (int i = 0; i < count; i++)
+            vectors[i] = vf32_zip_low(vectors[i], vectors[i + count]) +
+                         vf32_zip_high(vectors[i], vectors[i + count]);
+    }
+    return vectors[0];
+}
+
+/* For each row in turn, the sum of its squares and of its pairs, after the factors along depth. */
+INLINE vf32 measure_rows(const balance *weights, const float *const *rows, int64_t depth) {
+    vf32 sums[VF32_LANES];
+    UNROLL
+    for (int i = 0; i < VF32_LANES; i++) sums[i] = (vf32){0};
+    for (int64_t k = 0; k < depth; k += VF32_LANES) {
+        const size_t lanes = lanes_at(k, depth), next_lanes = lanes_at(k + 1, depth);
+        const vf32 factors = vf32_load(weights->depth_factors + k),
+                   pair_factors = vf32_load(weights->pair_factors + k);
+        UNROLL
+        for (int i = 0; i < AT_ONCE; i++) {
+            const vf32 x = vf32_load_partial(rows[i] + k, lanes), scaled = x * factors;
+            sums[2 * i] = vf32_fma(scaled, scaled, sums[2 * i]);
+            sums[2 * i + 1] = vf32_fma(
+                x * pair_factors, vf32_load_partial(rows[i] + k + 1, next_lanes), sums[2 * i + 1]);
+        }
+    }
+    return sum_each(sums);
+}
+
+/* Returns whether the rows can be paired. Unless `pairs`, they get no factor of their own. */
+INLINE bool balance_some(const row_balancing *job, int64_t first, bool pairs) {
+    const int64_t count = MIN(job->rows - first, AT_ONCE);
+    const float *rows[AT_ONCE];
+    UNROLL
+    for (int i = 0; i < AT_ONCE; i++) {
+        const int64_t row = first + MIN(i, count - 1);
+        rows[i] = job->input + (job->input_rows ? job->input_rows[row] : row * job->input_pitch);
+    }
+    const vi32 is_factor = (vi32_lane_numbers() & 1) == 0;
+    const vf32 sums = pairs ? measure_rows(job->weights, rows, job->depth) : (vf32){0};
+    const vf32 squares = vf32_permute(sums, vi32_lane_numbers() & ~1);
+    if (pairs && vi32_bits(~((squares > 0x1p-80f) & (squares < 0x1p80f)))) return false;
+    /* Halving the exponent gives a power of two near the root of the mean square. */
+    const vi32 exponent =
+        pairs ? (((vi32)(squares * (2 / (float)job->depth)) >> 23) + 127) >> 1 : vi32_splat(127);
+    const vf32 inverse = (vf32)((254 - exponent) << 23);
+    /* Two outliers in one pair would swamp the sum that they are taken off again. */
+    const vf32 pair_sums = sums * inverse * inverse;
+    if (vi32_bits(~is_factor & (vf32_abs(pair_sums) > 32 + (float)job->depth / 8))) return false;
+    vf32_store_partial(job->balances + first,
+                       vf32_select(is_factor, (vf32)(exponent << 23), pair_sums),
+                       2 * (size_t)count);
+    const float *const depth_factors = job->weights->depth_factors;
+    for (int64_t k = 0; k < job->depth; k += VF32_LANES) {
+        const size_t lanes = lanes_at(k, job->depth);
+        const vf32 factors = vf32_load(depth_factors + k);
+        UNROLL
+        for (int i = 0; i < AT_ONCE; i++)
+            if (i < count)
+                vf32_store(job->scaled + (first + i) * job->scaled_pitch + k,
+                           vf32_load_partial(rows[i] + k, lanes) * factors * inverse[2 * i]);
     }
     return true;
 }
 
-static int64_t prepare(const paired_rows *rows, int64_t *order) {
-    int64_t starts[PAIRED_SLAB + 1] = {0}, taken = 0, refused = 0;
-    for (int64_t chunk = rows->first_chunk; chunk <= rows->end_chunk; chunk++)
-        starts[chunk - rows->first_chunk] = chunk_start(rows->depth, chunk);
-    for (int64_t row = 0; row < rows->rows; row++) {
-        if (prepare_row(rows, starts, rows->input + row * rows->pitch, taken)) order[taken++] = row;
-        else order[rows->rows - ++refused] = row;
-    }
-    return taken;
+bool KERNEL(balance_rows)(const row_balancing *given) {
+    const row_balancing job = *given;
+    bool pairs = true;
+    for (int64_t first = 0; first < job.rows && pairs; first += AT_ONCE)
+        pairs = balance_some(&job, first, true);
+    for (int64_t first = 0; first < job.rows && !pairs; first += AT_ONCE)
+        balance_some(&job, first, false);
+    return pairs;
 }
 
-/* Left to itself, the compiler moves the sums from register to register. */
-INLINE void add_product(vf32 *sum, vf32 a, vf32 b) {
-    vf32 result = *sum;
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(result) : "v"(a), "v"(b));
-    *sum = result;
+/* The nearest power of two, kept so far inside the range that its reciprocal is normal too. */
+INLINE vf32 nearest_power(vf32 x) {
+    const vf32 bounded = vf32_clip(x * 1.41421356f, vf32_splat(0x1p-100f), vf32_splat(0x1p100f));
+    return (vf32)((vi32)bounded & 0x7f800000);
 }
 
-INLINE void add_pair(tile_sums sums, const float *x, const float *w, int rows, int vectors) {
-    UNROLL
-    for (int i = 0; i < rows; i++) {
-        const vf32 a0 = vf32_splat(x[i * PAIRED_PITCH]), a1 = vf32_splat(x[i * PAIRED_PITCH + 1]);
-        UNROLL
-        for (int j = 0; j < vectors; j++)
-            add_product(&sums[i][j], a0 + vf32_load(w + (vectors + j) * VF32_LANES),
-                        a1 + vf32_load(w + j * VF32_LANES));
-    }
-}
-
-INLINE void add_step(tile_sums sums, const float *x, const float *w, int rows, int vectors) {
-    UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        add_product(&sums[i / vectors][i % vectors], vf32_splat(x[i / vectors * PAIRED_PITCH]),
-                    vf32_load(w + i % vectors * VF32_LANES));
-}
-
-INLINE void undo_scales(const panel_product *product, tile_sums sums, const float *x, size_t tail,
-                        int rows, int vectors) {
-    UNROLL
-    for (int j = 0; j < vectors; j++) {
-        const vf32 bias = product->bias ? load_column(product->bias, j, vectors, tail) : (vf32){0};
-        UNROLL
-        for (int i = 0; i < rows; i++)
-            sums[i][j] = vf32_fma(sums[i][j], vf32_splat(x[i * PAIRED_PITCH + ROW_INVERSE]), bias);
-    }
-}
-
-/* A run of tiles of one size. Each step asks for the next `stride` bytes of what is upcoming. */
+/* A vector of columns within the panels. */
 typedef struct {
-    const panel_product *product;
-    const float *column_terms;
-    int64_t first, count, stride;
-    uintptr_t upcoming;
-} tile_run;
+    float *weights;
+    int64_t pitch;
+} strip;
 
-INLINE void run_paired_tiles(tile_run *run, int rows, int vectors) {
-    const panel_product *product = run->product;
-    const int64_t depth = product->depth, paired = depth / 3 * 3, width = vectors * VF32_LANES;
-    const int64_t stride = run->stride;
-    const size_t tail = (size_t)(product->columns - width + VF32_LANES);
-    uintptr_t upcoming = run->upcoming;
-    for (; run->count > 0; run->count--, run->first += rows) {
-        const float *x = product->input + run->first * PAIRED_PITCH, *w = product->weights;
-        tile_sums sums;
-        UNROLL
-        for (int i = 0; i < rows * vectors; i++)
-            sums[i / vectors][i % vectors] =
-                x[i / vectors * PAIRED_PITCH + ROW_TERM] -
-                vf32_load(run->column_terms + i % vectors * VF32_LANES);
-        for (const float *end = x + paired; x < end; x += 3, w += 3 * width) {
-            add_pair(sums, x, w, rows, vectors);
-            add_step(sums, x + 2, w + 2 * width, rows, vectors);
-            UNROLL
-            for (int i = 0; i < 3; i++, upcoming += (uintptr_t)stride)
-                __builtin_prefetch((const void *)upcoming, 0, 2);
-        }
-        for (int64_t k = paired; k < depth; k++, x++, w += width)
-            add_step(sums, x, w, rows, vectors);
-        undo_scales(product, sums, x - depth, tail, rows, vectors);
-        store_tile(product, sums, run->first, tail, rows, vectors);
+static strip strip_at(const panel_list *packed, int64_t column, int64_t *panel) {
+    if (column >= packed->starts[*panel + 1]) ++*panel;
+    const int64_t start = packed->starts[*panel];
+    return (strip){packed->weights + start * packed->depth + (column - start),
+                   packed->starts[*panel + 1] - start};
+}
+
+/* Gives each column its mean magnitude as a factor, and then each step the mean of what is left. */
+static void measure_columns(const panel_list *packed, const balance *result) {
+    for (int64_t column = 0, panel = 0; column < packed->columns; column += VF32_LANES) {
+        const strip part = strip_at(packed, column, &panel);
+        vf32 total = {0};
+        for (int64_t k = 0; k < packed->depth; k++)
+            total += vf32_abs(vf32_load(part.weights + k * part.pitch));
+        const vf32 factor = nearest_power(total / (float)packed->depth);
+        vf32_store(result->column_factors + column, factor);
+        vf32_store(result->column_sums + column, 1 / factor);
     }
-    run->upcoming = upcoming;
+    for (int64_t k = 0; k < packed->depth; k++) {
+        vf32 total = {0};
+        for (int64_t column = 0, panel = 0; column < packed->columns; column += VF32_LANES) {
+            const strip part = strip_at(packed, column, &panel);
+            total = vf32_fma(vf32_abs(vf32_load(part.weights + k * part.pitch)),
+                             vf32_load(result->column_sums + column), total);
+        }
+        const float mean = vf32_sum_of_lanes(total) / (float)packed->columns;
+        /* Inputs are often all positive. Alternate signs keep the sum of their pairs small. */
+        const float factor =
+            nearest_power(vf32_splat(MAX(mean, 0x1p-40f)))[0] * (k % 6 ? 1.0f : -1.0f);
+        result->depth_factors[k] = mean == 0 ? 0 : factor;
+        result->pair_factors[k] = 1 / factor;
+    }
 }
 
-#define PAIRED(rows, vectors)                                                                      \
-    static void paired_##rows##x##vectors(tile_run *run) { run_paired_tiles(run, rows, vectors); }
-#define EACH_WIDTH(rows) PAIRED(rows, 2) PAIRED(rows, 3)
-// clang-format off
-EACH_WIDTH(4) EACH_WIDTH(5) EACH_WIDTH(6) EACH_WIDTH(7)
-static void (*const tiles[][2])(tile_run *) = {
-    {paired_4x2, paired_4x3}, {paired_5x2, paired_5x3}, {paired_6x2, paired_6x3}, {paired_7x2, paired_7x3}};
-// clang-format on
-
-static void multiply(const panel_product *product, const float *column_terms) {
-    const int64_t count = divide_up(product->rows, PAIRED_ROWS), height = product->rows / count;
-    const int64_t taller = product->rows - height * count, wide = product->columns > 2 * VF32_LANES;
-    const int64_t stride = divide_up(product->upcoming_bytes, count * product->depth);
-    tile_run run = {
-        product, column_terms, 0, taller, MIN(stride, CACHE_LINE), (uintptr_t)product->upcoming};
-    if (taller) tiles[height + 1 - LEAST_PAIRED_ROWS][wide](&run);
-    run.count = count - taller;
-    tiles[height - LEAST_PAIRED_ROWS][wide](&run);
+/* Here `pair_factors` and `column_sums` hold the reciprocals of the factors. */
+static bool settle_columns(const panel_list *packed, const balance *result) {
+    for (int64_t column = 0, panel = 0; column < packed->columns; column += VF32_LANES) {
+        const strip part = strip_at(packed, column, &panel);
+        const vf32 inverse = vf32_load(result->column_sums + column);
+        vf32 mean = {0}, square = {0};
+        for (int64_t k = 0; k < packed->depth; k++) {
+            const vf32 w =
+                vf32_load(part.weights + k * part.pitch) * inverse * result->pair_factors[k];
+            mean += vf32_abs(w);
+            square = vf32_fma(w, w, square);
+        }
+        mean /= (float)packed->depth;
+        square /= (float)packed->depth;
+        const vi32 is_sound =
+            (mean * mean >= LEAST_DENSITY * square) & (square > 0x1p-30f) & (square < 0x1p30f);
+        if (vi32_bits(~is_sound & (mean != 0))) return false;
+        const vf32 size = nearest_power(vf32_sqrt(square)),
+                   factor = vf32_load(result->column_factors + column);
+        vf32_store(result->column_factors + column, vf32_select(mean == 0, mean, factor * size));
+        vf32_store(result->column_sums + column, vf32_select(mean == 0, mean, inverse / size));
+    }
+    return true;
 }
 
-const paired_kernels KERNEL(paired_product) = {survey, prepare, multiply};
-#else
-const paired_kernels KERNEL(paired_product) = {0};
-#endif
+bool KERNEL(balance_weights)(const panel_list *packed, const balance *result) {
+    measure_columns(packed, result);
+    if (!settle_columns(packed, result)) return false;
+    for (int64_t column = 0, panel = 0; column < packed->columns; column += VF32_LANES) {
+        const strip part = strip_at(packed, column, &panel);
+        const vf32 inverse = vf32_load(result->column_sums + column);
+        vf32 sum = {0}, previous = {0};
+        for (int64_t k = 0, place = 0; k < packed->depth; k++, place = place == 2 ? 0 : place + 1) {
+            const vf32 w =
+                vf32_load(part.weights + k * part.pitch) * inverse * result->pair_factors[k];
+            vf32_store(part.weights + k * part.pitch, w);
+            if (place == 1 && k + 1 < packed->depth) sum = vf32_fma(previous, w, sum);
+            previous = w;
+        }
+        vf32_store(result->column_sums + column, sum);
+    }
+    const float *factors = result->depth_factors;
+    for (int64_t k = 0; k < packed->depth; k++)
+        result->pair_factors[k] =
+            k % 3 == 0 && k + 2 < packed->depth ? factors[k] * factors[k + 1] : 0;
+    return true;
+}

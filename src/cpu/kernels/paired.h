@@ -1,56 +1,66 @@
-/* The paired inner product, for CPUs whose adders stand idle beside their multipliers.
+/* The paired inner product (Winograd, 1968), for cores whose adders would otherwise stand idle.
  *
- * (a0 + b1) * (a1 + b0) is a0 b0 + a1 b1, plus a term of the row alone and one of the column alone,
- * which are taken off once (Winograd, 1968). Pairing the first two steps of every three keeps both
- * kinds of unit busy. */
+ * (a0 + b1) * (a1 + b0) is a0 b0 + a1 b1, plus a0 a1, which depends only on the row, and b0 b1,
+ * which depends only on the column. Pairing two of every three steps gets three products from two
+ * multiply-adds and two additions.
+ *
+ * Its rounding error follows the lengths of the row and the column, where a plain sum's follows
+ * their products. The two agree if both operands have one scale and each column's weight is spread
+ * over its depth. So weights are balanced by powers of two, along depth and by column, and refused
+ * if they are still sparse; each row of input gets the opposite factors along depth, and one of its
+ * own. */
 #ifndef LANNER_CPU_KERNELS_PAIRED_H
 #define LANNER_CPU_KERNELS_PAIRED_H
 
-#include "base/sizes.h"
 #include "cpu/kernels/product.h"
 
-/* The depth goes in chunks of at most so many triples, so that a panel's stays in the first-level
- * cache. The last chunk also takes the one or two steps that may be left. */
-#define PAIRED_TRIPLES 64
-/* A chunk of a prepared row, which ends with the row's own term and the inverse of its scale. */
-#define PAIRED_PITCH (3 * PAIRED_TRIPLES + 16)
-/* Chunks that are prepared together, and share a row's scale. */
-#define PAIRED_SLAB 4
-/* A product has at least so many rows, and its panel at least two vectors. */
-#define LEAST_PAIRED_ROWS 4
-
-static inline int64_t chunk_count(int64_t depth) { return divide_up(depth / 3, PAIRED_TRIPLES); }
-static inline int64_t chunk_start(int64_t depth, int64_t chunk) {
-    return chunk >= chunk_count(depth) ? depth : depth / 3 * chunk / chunk_count(depth) * 3;
-}
-
-/* What one pass over a panel finds. The arrays are added to. */
+/* What goes with balanced weights. Each array is padded with zeros to whole vectors. */
 typedef struct {
-    const float *weights;
-    int64_t depth, width;
-    float *column_terms; /* `width` for each chunk */
-    float *row_squares;  /* a vector for each row, whose lanes are to be summed */
-    float *column_squares, *column_magnitudes;
-} panel_survey;
+    float *depth_factors; /* that the input is multiplied by */
+    float *pair_factors;  /* at the first step of each pair, the product of its two; else 0 */
+    float *column_factors, *column_sums;
+} balance;
 
-/* Rows of an input, to be scaled by powers of two until they are as large as the weights. */
+/* One group's panels, each from column `starts[i]` to `starts[i + 1]`, in whole vectors. */
 typedef struct {
+    float *weights;
+    int64_t depth, columns, panels;
+    const int64_t *starts;
+} panel_list;
+
+/* Scales the weights and fills `result`, or returns false and leaves the weights as they were. */
+typedef bool balance_kernel(const panel_list *packed, const balance *result);
+DECLARE_VARIANTS(balance_kernel, balance_weights);
+
+typedef struct {
+    float factor, sum;
+} row_balance;
+
+typedef struct {
+    int64_t rows, depth;
     const float *input;
-    int64_t rows, pitch, depth, first_chunk, end_chunk;
-    float weight_square;     /* the mean square of all the weights */
-    const float *row_shares; /* that of each row of them, as a multiple */
-    float *prepared;         /* [chunks][rows][PAIRED_PITCH] */
-} paired_rows;
+    int64_t input_pitch;
+    const int64_t *input_rows; /* as in panel_product */
+    const balance *weights;
+    float *scaled; /* rows padded to whole vectors */
+    int64_t scaled_pitch;
+    row_balance *balances;
+} row_balancing;
 
-/* All NULL for instruction sets without the registers. */
+/* False if some row is too large, too small, too uneven or not finite: the rows must then not be
+ * paired. */
+typedef bool row_balance_kernel(const row_balancing *job);
+DECLARE_VARIANTS(row_balance_kernel, balance_rows);
+
 typedef struct {
-    void (*survey)(const panel_survey *panel);
-    /* Prepares the finite rows on which pairing loses no accuracy, and returns how many. `order`
-     * lists those rows and then the others. */
-    int64_t (*prepare)(const paired_rows *rows, int64_t *order);
-    /* For one chunk, whose prepared rows are the input. Takes no table of them or of taps. */
-    void (*multiply)(const panel_product *product, const float *column_terms);
-} paired_kernels;
-DECLARE_VARIANTS(const paired_kernels, paired_product);
+    panel_product product; /* of the scaled rows, over the whole depth */
+    const row_balance *rows;
+    const float *column_factors, *column_sums;
+    bool pairs;
+} paired_product;
+
+/* Only for an instruction set whose tile_size has paired_rows. */
+typedef void paired_kernel(const paired_product *job);
+DECLARE_VARIANTS(paired_kernel, multiply_paired);
 
 #endif

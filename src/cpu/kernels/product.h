@@ -5,9 +5,10 @@
 #include "base/machine.h"
 
 typedef struct {
-    int64_t lanes;   /* floats in a vector */
-    int64_t vectors; /* in the widest panel */
-    int64_t rows;    /* in a full tile */
+    int64_t lanes;       /* floats in a vector */
+    int64_t vectors;     /* in the widest panel */
+    int64_t rows;        /* in a full tile */
+    int64_t paired_rows; /* in a paired one; 0 where there is none */
 } tile_size;
 DECLARE_VARIANTS(const tile_size, product_tile);
 
@@ -39,6 +40,7 @@ typedef struct {
 
     const void *upcoming; /* to be fetched into cache meanwhile; need not exist */
     int64_t upcoming_bytes;
+    bool fetches_output; /* and the addend: they are not in the first-level cache */
 } panel_product;
 
 typedef void panel_kernel(const panel_product *product);

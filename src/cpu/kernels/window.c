@@ -9,49 +9,83 @@
 INLINE vf32 low_bound(clipping clip) { return vf32_splat(clip.applies ? clip.low : -INFINITY); }
 INLINE vf32 high_bound(clipping clip) { return vf32_splat(clip.applies ? clip.high : INFINITY); }
 
-/* Walks along each line with the weights in registers. Each input is loaded once and added into
- * every output that is under way; columns of padding are simply skipped. */
-INLINE void slide_lines(const sliding_window *given, int rows, int width, int stride) {
-    const sliding_window area = *given;
-    const int pending = (width + stride - 1) / stride;
-    const vf32 low = low_bound(area.clip), high = high_bound(area.clip);
-    for (int64_t channel = 0; channel < area.channels; channel += VF32_LANES) {
-        const size_t lanes = lanes_at(channel, area.channels);
-        const vf32 bias = area.bias ? vf32_load_partial(area.bias + channel, lanes) : (vf32){0};
-        vf32 weights[MAX_SLIDING * MAX_SLIDING];
-        UNROLL
-        for (int i = 0; i < rows * width; i++)
-            weights[i] = vf32_load(area.weights + channel * area.taps + i * VF32_LANES);
+/* One vector of channels, as the sliding loop holds it in registers. */
+typedef struct {
+    vf32 weights[MAX_SLIDING * MAX_SLIDING];
+    vf32 sums[MAX_SLIDING]; /* of the outputs that are under way, the newest first */
+    vf32 bias, low, high;
+    size_t lanes;
+    uintptr_t input, output; /* the input passes over padding, where no array is */
+    uintptr_t input_pixel, kernel_line, output_pixel;
+    int64_t column, input_width;
+} slider;
 
-        for (int64_t y = 0; y < area.height; y++) {
-            const float *line = area.input + y * area.input_line + channel;
-            float *output = area.output + y * area.output_line + channel;
-            vf32 sums[MAX_SLIDING]; /* the newest first */
+/* Takes in one stride's columns. Each input is loaded once and added into every output that it
+ * serves, and padding is simply skipped. */
+INLINE void slide_once(slider *s, int rows, int width, int stride, bool may_be_padding,
+                       bool stores) {
+    const int pending = (width + stride - 1) / stride;
+    UNROLL
+    for (int phase = 0; phase < stride; phase++, s->input += s->input_pixel) {
+        if (may_be_padding && (uint64_t)s->column++ >= (uint64_t)s->input_width) continue;
+        UNROLL
+        for (int row = 0; row < rows; row++) {
+            const float *input = (const float *)(s->input + (uintptr_t)row * s->kernel_line);
+            const vf32 pixel = vf32_load_partial(input, s->lanes);
+            /* The hardware does not foresee the next vector of channels. */
+            if (row >= rows - stride) __builtin_prefetch(input + VF32_LANES);
             UNROLL
-            for (int i = 0; i < pending; i++) sums[i] = bias;
-            int64_t column = area.first_column;
-            for (int64_t x = 1 - pending; x < area.width; x++) {
-                UNROLL
-                for (int phase = 0; phase < stride; phase++, column++) {
-                    if ((uint64_t)column >= (uint64_t)area.input_width) continue;
-                    UNROLL
-                    for (int row = 0; row < rows; row++) {
-                        const vf32 pixel = vf32_load_partial(
-                            line + column * area.input_pixel + row * area.kernel_line, lanes);
-                        UNROLL
-                        for (int i = 0; i * stride + phase < width; i++)
-                            sums[i] =
-                                vf32_fma(pixel, weights[row * width + i * stride + phase], sums[i]);
-                    }
-                }
-                if (x >= 0) {
-                    vf32_store_partial(output, vf32_clip(sums[pending - 1], low, high), lanes);
-                    output += area.output_pixel;
-                }
-                UNROLL
-                for (int i = pending - 1; i > 0; i--) sums[i] = sums[i - 1];
-                sums[0] = bias;
-            }
+            for (int i = 0; i * stride + phase < width; i++)
+                s->sums[i] =
+                    vf32_fma(pixel, s->weights[row * width + i * stride + phase], s->sums[i]);
+        }
+    }
+    if (stores) {
+        vf32_store_partial((float *)s->output, vf32_clip(s->sums[pending - 1], s->low, s->high),
+                           s->lanes);
+        __builtin_prefetch((float *)s->output + VF32_LANES, 1);
+        s->output += s->output_pixel;
+    }
+    UNROLL
+    for (int i = pending - 1; i > 0; i--) s->sums[i] = s->sums[i - 1];
+    s->sums[0] = s->bias;
+}
+
+INLINE void slide_lines(const sliding_window *area, int rows, int width, int stride) {
+    const int pending = (width + stride - 1) / stride;
+    slider s;
+    s.low = low_bound(area->clip);
+    s.high = high_bound(area->clip);
+    s.input_pixel = (uintptr_t)area->input_pixel * sizeof(float);
+    s.kernel_line = (uintptr_t)area->kernel_line * sizeof(float);
+    s.output_pixel = (uintptr_t)area->output_pixel * sizeof(float);
+    s.input_width = area->input_width;
+    /* The outputs, from the first on, whose newest columns are all inside the line. */
+    const int64_t newest = area->first_column + (int64_t)(pending - 1) * stride;
+    const int64_t inside =
+        newest < 0 ? 0 : clamp((area->input_width - newest) / stride, 0, area->width);
+    for (int64_t channel = 0; channel < area->channels; channel += VF32_LANES) {
+        s.lanes = lanes_at(channel, area->channels);
+        s.bias = area->bias ? vf32_load_partial(area->bias + channel, s.lanes) : (vf32){0};
+        const float *weights = area->weights + channel * area->taps;
+        UNROLL
+        for (int i = 0; i < rows * width; i++) {
+            s.weights[i] = vf32_load(weights + i * VF32_LANES);
+            __builtin_prefetch(weights + (3 * area->taps + i) * VF32_LANES);
+        }
+        for (int64_t y = 0; y < area->height; y++) {
+            s.column = area->first_column;
+            s.input = (uintptr_t)(area->input + y * area->input_line + channel) +
+                      (uintptr_t)s.column * s.input_pixel;
+            s.output = (uintptr_t)(area->output + y * area->output_line + channel);
+            UNROLL
+            for (int i = 0; i < pending; i++) s.sums[i] = s.bias;
+            UNROLL
+            for (int i = 1; i < pending; i++) slide_once(&s, rows, width, stride, true, false);
+            for (int64_t x = 0; x < inside; x++) slide_once(&s, rows, width, stride, false, true);
+            s.column += inside * stride;
+            for (int64_t x = inside; x < area->width; x++)
+                slide_once(&s, rows, width, stride, true, true);
         }
     }
 }

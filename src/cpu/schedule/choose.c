@@ -11,7 +11,7 @@ static double knob(const char *name, double usual) {
 #define KNOB(name, usual)                                                                          \
     ({                                                                                             \
         static double v_ = -1;                                                                     \
-        if (v_ < 0) v_ = knob(name, usual);                                                        \
+        v_ = knob(name, usual);                                                                    \
         v_;                                                                                        \
     })
 

@@ -49,10 +49,9 @@ static int64_t fill_block(const direct_convolution *self, const task *work, rang
                           row_set *sets) {
     const geometry *shape = &self->shape;
     const float *input = work->data[STEP_INPUT];
-    const int64_t room = 2 * self->plan.block_rows,
-                  pixel_step = shape->stride[2] * self->strides[2];
-    int64_t *starts = work->scratch, *direct_rows = starts + room,
-            *gathered_rows = direct_rows + room;
+    const int64_t room = self->plan.block_rows, pixel_step = shape->stride[2] * self->strides[2];
+    int64_t *starts = (int64_t *)((char *)work->scratch + self->plan.scratch_bytes),
+            *direct_rows = starts + room, *gathered_rows = direct_rows + room;
     float *gathered = (float *)(gathered_rows + room);
     int64_t direct_count = 0, gathered_count = 0;
     while (rows.begin < rows.end && gathered_count < self->most_gathered) {
@@ -143,14 +142,15 @@ static void direct_steps(lowering *lower, const node *layer, const geometry *sha
     }
     fill_taps(self);
     /* Neighbouring windows overlap, so a block of them takes less cache than its depth suggests. */
-    self->plan.block_rows = MAX(self->plan.block_rows, self->plan.streams ? 240 : 192);
+    if (shape->taps > 1)
+        self->plan.block_rows = MAX(self->plan.block_rows, self->plan.streams ? 240 : 192);
     self->gathered_pitch = round_up(shape->taps * self->channels, 32) + 16;
     self->most_gathered = clamp(MOST_GATHERED_BYTES / (int64_t)sizeof(float) / self->gathered_pitch,
                                 24, self->plan.block_rows);
-    added->scratch_bytes = (size_t)(6 * self->plan.block_rows) * sizeof(int64_t) +
+    added->scratch_bytes = (size_t)(3 * self->plan.block_rows) * sizeof(int64_t) +
                            (size_t)(self->most_gathered * self->gathered_pitch) * sizeof(float);
-    set_product_costs(lower, &self->plan, added);
     added->row_cost = 3;
+    set_product_costs(lower, &self->plan, added);
 }
 
 static bool is_pointwise(const geometry *shape) {
@@ -167,7 +167,7 @@ bool convolution_steps(lowering *lower, const node *self) {
     const convolution_settings *settings = self->settings;
     const geometry shape = make_geometry(&settings->window, input, self->outputs[0], false);
     const axis_order order = order_with_last(input->rank, 1);
-    if (is_depthwise(self)) {
+    if (is_depthwise(lower->target, self)) {
         depthwise_steps(lower, self);
     } else if (input->shape[1] < FEW_CHANNELS) {
         direct_steps(lower, self, &shape, view_of(lower, input));

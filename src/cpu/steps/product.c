@@ -8,95 +8,151 @@
 #define MOST_BLOCK_ROWS 480
 #define MOST_BLOCK_DEPTH 512
 
+/* An odd number of cache lines, so that a tile's rows fall in different sets. */
+static int64_t scaled_pitch(const weight_layout *layout) {
+    return round_up(layout->depth + 16, 32) - 16;
+}
+
 product_plan plan_product(const lowering *lower, const layer_views *views) {
     const weight_layout *layout = &views->layout;
+    const instruction_set isa = lower->target->isa;
     const int64_t cache_floats = (int64_t)(lower->target->cache_bytes / sizeof(float));
-    product_plan plan = {*layout, plan_output(lower, views, true),
-                         PICK(multiply_panel, lower->target->isa), LEAST_BLOCK_ROWS};
+    product_plan plan = {*layout, plan_output(lower, views, true), PICK(multiply_panel, isa),
+                         PICK(multiply_paired, isa), PICK(balance_rows, isa)};
+
     plan.streams = layout->groups * group_floats(layout) > cache_floats / 4;
-    if (plan.streams)
-        plan.block_rows =
-            clamp(cache_floats / 3 / layout->depth, LEAST_BLOCK_ROWS * 2, MOST_BLOCK_ROWS);
+    plan.tile_rows = layout->balance ? 56 : 24;
+    plan.block_rows = plan.streams ? clamp(cache_floats / 4 / layout->depth, 2 * LEAST_BLOCK_ROWS,
+                                           MOST_BLOCK_ROWS)
+                                   : LEAST_BLOCK_ROWS;
+    plan.block_rows = round_up(plan.block_rows, plan.tile_rows);
     plan.block_depth = divide_up(layout->depth, divide_up(layout->depth, MOST_BLOCK_DEPTH));
+    if (layout->balance)
+        plan.scratch_bytes = (size_t)MIN(plan.block_rows, views->output.shape[0]) *
+                             ((size_t)scaled_pitch(layout) * sizeof(float) + sizeof(row_balance));
     return plan;
 }
 
 void set_product_costs(const lowering *lower, const product_plan *plan, step *added) {
     const weight_layout *layout = &plan->layout;
     added->columns = layout->groups * layout->panels;
-    added->cell_cost = ((double)(layout->vectors * layout->depth) / 2 +
+    added->cell_cost = (product_cycles(layout, layout->balance) +
                         output_cost(lower, &plan->output, layout->columns)) /
                        (double)layout->panels;
     added->column_cost = 40;
+    added->row_cost += layout->balance ? balancing_cycles(layout) : 0;
+    added->scratch_bytes += plan->scratch_bytes;
 }
 
 int64_t block_end(const product_plan *plan, range rows) {
     const int64_t length = range_length(rows);
     if (length <= plan->block_rows) return rows.end;
     /* The last two blocks share what is left, so that neither is a sliver. */
-    return rows.begin +
-           (length < 2 * plan->block_rows ? round_up(length / 2, 24) : plan->block_rows);
+    return rows.begin + (length < 2 * plan->block_rows
+                             ? MIN(round_up(length / 2, plan->tile_rows), length)
+                             : plan->block_rows);
 }
 
-void aim_product(const product_plan *plan, const task *work, panel_product *part, int64_t row,
-                 int64_t column, int64_t first_depth) {
+/* A product's output, and the residual as its addend. */
+static panel_product place_output(const product_plan *plan, const task *work, const row_set *set,
+                                  int64_t column) {
     const layer_output *output = &plan->output;
-    const float *bias = work->data[STEP_BIAS];
-    part->output = (float *)work->data[STEP_OUTPUT] + (row * output->pitch + column);
-    part->output_pitch = part->addend_pitch = output->pitch;
-    part->bias = bias && first_depth == 0 ? bias + column : NULL;
-    if (first_depth + part->depth == plan->layout.depth) part->clip = output->clip;
-    if (first_depth > 0) {
-        part->addend = part->output;
-    } else if (output->kernel_adds) {
-        part->addend =
-            (const float *)work->data[STEP_RESIDUAL] + (row * output->residual_pitch + column);
-        part->addend_pitch = output->residual_pitch;
+    const int64_t first = set->outputs ? 0 : set->first_output;
+    panel_product part = {
+        .rows = set->count,
+        .output = (float *)work->data[STEP_OUTPUT] + (first * output->pitch + column),
+        .output_pitch = output->pitch,
+        .output_rows = set->outputs,
+        .bias = work->data[STEP_BIAS] ? (const float *)work->data[STEP_BIAS] + column : NULL,
+        .addend_pitch = output->residual_pitch,
+        .clip = output->clip,
+        .fetches_output = true};
+    if (output->kernel_adds)
+        part.addend =
+            (const float *)work->data[STEP_RESIDUAL] + (first * output->residual_pitch + column);
+    return part;
+}
+
+/* What follows the weights in memory is needed next, even past the layer's end. */
+static void fetch_following(panel_product *part, int64_t width, bool fetches) {
+    part->upcoming = part->weights + part->depth * width;
+    part->upcoming_bytes = fetches ? part->depth * width * (int64_t)sizeof(float) : 0;
+}
+
+static void multiply_plain(const product_plan *plan, const task *work, const float *weights,
+                           const row_set *sets, int set_count, bool fetches) {
+    const weight_layout *layout = &plan->layout;
+    for (int64_t panel = work->columns.begin; panel < work->columns.end; panel++) {
+        const int64_t group = panel / layout->panels;
+        const range columns = panel_columns(layout, panel - group * layout->panels);
+        const int64_t width = panel_width(layout, columns);
+        for (int64_t k = 0; k < layout->depth; k += plan->block_depth) {
+            bool is_first = true;
+            for (const row_set *set = sets; set < sets + set_count; set++) {
+                if (!set->count) continue;
+                panel_product part =
+                    place_output(plan, work, set, group * layout->columns + columns.begin);
+                part.depth = MIN(plan->block_depth, layout->depth - k);
+                part.columns = range_length(columns);
+                part.input = set->input + (group * set->group_step + (set->taps ? 0 : k));
+                part.input_pitch = set->pitch;
+                part.input_rows = set->starts;
+                part.taps = set->taps ? set->taps + k : NULL;
+                part.weights = weights + panel_offset(layout, group, columns.begin) + k * width;
+                part.clip.applies &= k + part.depth == layout->depth;
+                if (k > 0) {
+                    part.bias = NULL;
+                    part.addend = part.output;
+                    part.addend_pitch = part.output_pitch;
+                }
+                fetch_following(&part, width, fetches && is_first);
+                plan->multiply(&part);
+                is_first = false;
+            }
+        }
     }
 }
 
-/* `part` has the weights and the columns; this adds the rows. */
-static void multiply_set(const product_plan *plan, const task *work, panel_product part,
-                         const row_set *set, int64_t group, int64_t column, int64_t first_depth) {
-    part.rows = set->count;
-    part.input = set->input + (group * set->group_step + (set->taps ? 0 : first_depth));
-    part.input_pitch = set->pitch;
-    part.input_rows = set->starts;
-    part.taps = set->taps ? set->taps + first_depth : NULL;
-    part.output_rows = set->outputs;
-    aim_product(plan, work, &part, set->outputs ? 0 : set->first_output, column, first_depth);
-    plan->multiply(&part);
+/* The set's rows are contiguous, whatever its taps say. */
+static void multiply_in_pairs(const product_plan *plan, const task *work, const float *weights,
+                              const row_set *set, bool fetches) {
+    const weight_layout *layout = &plan->layout;
+    const int64_t pitch = scaled_pitch(layout);
+    float *scaled = work->scratch;
+    row_balance *rows = (row_balance *)(scaled + set->count * pitch);
+    const bool pairs =
+        plan->balance_rows(&(row_balancing){set->count, layout->depth, set->input, set->pitch,
+                                            set->starts, layout->balance, scaled, pitch, rows});
+    for (int64_t panel = work->columns.begin; panel < work->columns.end; panel++) {
+        const range columns = panel_columns(layout, panel);
+        paired_product job = {place_output(plan, work, set, columns.begin), rows,
+                              layout->balance->column_factors + columns.begin,
+                              layout->balance->column_sums + columns.begin, pairs};
+        job.product.depth = layout->depth;
+        job.product.columns = range_length(columns);
+        job.product.input = scaled;
+        job.product.input_pitch = pitch;
+        job.product.weights = weights + panel_offset(layout, 0, columns.begin);
+        fetch_following(&job.product, panel_width(layout, columns), fetches);
+        plan->multiply_paired(&job);
+    }
+}
+
+static range columns_of(const weight_layout *layout, range panels) {
+    const int64_t last = panels.end - 1;
+    return (range){panels.begin / layout->panels * layout->columns +
+                       panel_columns(layout, panels.begin % layout->panels).begin,
+                   last / layout->panels * layout->columns +
+                       panel_columns(layout, last % layout->panels).end};
 }
 
 void multiply_block(const product_plan *plan, const task *work, const float *weights, range rows,
                     const row_set *sets, int set_count) {
-    const weight_layout *layout = &plan->layout;
     const bool fetches = plan->streams || rows.begin == work->rows.begin;
-    const int64_t most_depth = range_length(rows) > 8 ? plan->block_depth : layout->depth;
-    range written = {-1, 0};
-    for (int64_t panel = work->columns.begin; panel < work->columns.end; panel++) {
-        const int64_t group = panel / layout->panels;
-        const range columns = panel_columns(layout, panel - group * layout->panels);
-        const int64_t column = group * layout->columns + columns.begin,
-                      width = panel_width(layout, columns);
-        written =
-            (range){written.begin < 0 ? column : written.begin, column + range_length(columns)};
-        for (int64_t k = 0; k < layout->depth; k += most_depth) {
-            panel_product part = {.depth = MIN(most_depth, layout->depth - k),
-                                  .columns = range_length(columns),
-                                  .weights = weights + panel_offset(layout, group, columns.begin) +
-                                             k * width};
-            /* What follows in memory is needed next, even past the layer's end. */
-            part.upcoming = part.weights + part.depth * width;
-            part.upcoming_bytes = fetches ? part.depth * width * (int64_t)sizeof(float) : 0;
-            for (int i = 0; i < set_count; i++) {
-                if (!sets[i].count) continue;
-                multiply_set(plan, work, part, &sets[i], group, column, k);
-                part.upcoming_bytes = 0;
-            }
-        }
-    }
-    finish_rows(&plan->output, work, rows, written);
+    if (!plan->layout.balance) multiply_plain(plan, work, weights, sets, set_count, fetches);
+    for (int i = 0; plan->layout.balance && i < set_count; i++)
+        if (sets[i].count) multiply_in_pairs(plan, work, weights, &sets[i], fetches);
+    finish_rows(&plan->output, work, rows, columns_of(&plan->layout, work->columns));
 }
 
 typedef struct {
@@ -128,10 +184,9 @@ static lanner_status run_matrix_product(const task *work) {
 
 static void add_batched_product(lowering *lower, const view *input, const layer_views *views,
                                 const view *matrices) {
-    if (add_paired_product(lower, input, views)) return;
     matrix_product *self = BUILD_NEW(lower->build, matrix_product, 1);
-    step *added = add_layer_step(lower, "matmul", run_matrix_product, self,
-                                 read_rows(lower, input, 1, NULL), views);
+    step *added = add_layer_step(lower, views->layout.balance ? "paired matmul" : "matmul",
+                                 run_matrix_product, self, read_rows(lower, input, 1, NULL), views);
     if (!added) return;
     *self = (matrix_product){plan_product(lower, views), input->strides[0],
                              added->rows / view_count(matrices), *matrices};

@@ -9,7 +9,12 @@ typedef struct {
     weight_layout layout;
     layer_output output;
     panel_kernel *multiply;
+    paired_kernel *multiply_paired;
+    row_balance_kernel *balance_rows;
+    size_t scratch_bytes; /* at the start of the step's own */
     int64_t block_rows, block_depth;
+    int64_t tile_rows; /* a multiple of the height of each tile that it may use */
+
     bool streams; /* the weights are too large to stay in cache between blocks */
 } product_plan;
 
@@ -24,14 +29,11 @@ typedef struct {
 } row_set;
 
 product_plan plan_product(const lowering *lower, const layer_views *views);
+/* Also adds the plan's scratch memory. */
 void set_product_costs(const lowering *lower, const product_plan *plan, step *added);
 
 /* The end of the block that starts at `rows.begin`. */
 int64_t block_end(const product_plan *plan, range rows);
-
-/* Gives a part that has its depth its place in the output, and its share of the epilogue. */
-void aim_product(const product_plan *plan, const task *work, panel_product *part, int64_t row,
-                 int64_t column, int64_t first_depth);
 
 /* Computes the task's columns of one block, whose rows are shared out among `sets`. */
 void multiply_block(const product_plan *plan, const task *work, const float *weights, range rows,
@@ -39,7 +41,5 @@ void multiply_block(const product_plan *plan, const task *work, const float *wei
 
 /* Adds the step for a product whose input is a matrix with each group's columns in turn. */
 void add_matrix_product(lowering *lower, const view *input, const layer_views *views);
-/* The same by the paired product. False, having done nothing, where that would not pay. */
-bool add_paired_product(lowering *lower, const view *input, const layer_views *views);
 
 #endif

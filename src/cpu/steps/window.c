@@ -12,6 +12,7 @@ typedef struct {
     tap_rule rule;
     bool averages, counts_padding;
     int64_t channels, lanes, input_pitch;
+    int64_t planes;    /* inputs to each output; see input_planes() */
     int64_t tap_pitch; /* for a deconvolution's sums: from one tap's channels to the next's */
     tap_kernel *combine;
     sliding_kernel *slide;
@@ -67,8 +68,9 @@ static float average_factor(const window_step *self, const int64_t *at, int64_t 
     return (float)(1 / MAX(cells, 1));
 }
 
-static int64_t most_taps(const geometry *shape) {
-    int64_t count = 1;
+static int64_t most_taps(const window_step *self) {
+    const geometry *shape = &self->shape;
+    int64_t count = self->planes;
     for (int axis = 0; axis < 3; axis++) count *= MIN(shape->kernel[axis], shape->input[axis]);
     return count;
 }
@@ -92,7 +94,11 @@ static int64_t list_taps(const window_step *self, int64_t image, const axis_taps
             }
         }
     }
-    return count;
+    for (int64_t i = count; i < count * self->planes; i++) {
+        offsets[i] = offsets[i - count] + self->channels;
+        numbers[i] = numbers[i - count] + shape->taps;
+    }
+    return count * self->planes;
 }
 
 /* Each run of pixels whose taps are the same, but for a shift, is one call. */
@@ -102,7 +108,7 @@ static void combine_line(const window_step *self, const task *work, tap_run *run
     const int64_t output_step = shape->transposed ? shape->stride[2] : 1,
                   input_step = shape->transposed ? 1 : shape->stride[2];
     const int64_t begin = line.at[2], end = begin + line.count;
-    int64_t *offsets = work->scratch, *numbers = offsets + most_taps(shape);
+    int64_t *offsets = work->scratch, *numbers = offsets + most_taps(self);
     axis_taps taps[3] = {find_taps(shape, 0, line.at[0]), find_taps(shape, 1, line.at[1])};
     run->offsets = offsets;
     run->numbers = numbers;
@@ -129,8 +135,9 @@ static void combine_rows(const window_step *self, const task *work, range rows) 
     tap_run run = {.rule = self->rule,
                    .channels = range_length(channels),
                    .input = from_channel(work, STEP_INPUT, channels.begin),
-                   .weights = from_channel(work, STEP_WEIGHTS, channels.begin * self->shape.taps),
-                   .taps = self->shape.taps,
+                   .weights = from_channel(work, STEP_WEIGHTS,
+                                           channels.begin * self->shape.taps * self->planes),
+                   .taps = self->shape.taps * self->planes,
                    .bias = from_channel(work, STEP_BIAS, channels.begin),
                    .clip = self->output.clip};
     while (rows.begin < rows.end) {
@@ -222,30 +229,33 @@ static void add_window_step(lowering *lower, const char *kernel, window_step pla
     if (!added) return;
     plan.output = plan_output(lower, views, false);
     plan.channels = views->output.shape[1];
+    plan.planes = plan.rule == TAPS_WEIGHTED ? views->layout.depth / shape->taps : 1;
     plan.lanes = lower->target->lanes;
     plan.input_pitch = input->strides[0];
     plan.combine = PICK(combine_taps, isa);
-    if (plan.rule == TAPS_WEIGHTED && !shape->transposed && shape->first_axis > 0 &&
-        shape->dilation[2] == 1 && can_slide(shape->kernel[1], shape->kernel[2], shape->stride[2]))
+    if (plan.rule == TAPS_WEIGHTED && plan.planes == 1 && !shape->transposed &&
+        shape->first_axis > 0 && shape->dilation[2] == 1 &&
+        can_slide(shape->kernel[1], shape->kernel[2], shape->stride[2]))
         plan.slide = PICK(slide_depthwise, isa);
     *self = plan;
     added->columns = divide_up(plan.channels, plan.lanes);
-    added->scratch_bytes = 2 * (size_t)most_taps(shape) * sizeof(int64_t);
+    added->scratch_bytes = 2 * (size_t)most_taps(self) * sizeof(int64_t);
     const double taps =
-        (double)most_taps(shape) / (shape->transposed ? (double)pixel_count(shape->stride) : 1);
+        (double)most_taps(self) / (shape->transposed ? (double)pixel_count(shape->stride) : 1);
     added->cell_cost = taps * (plan.slide ? 0.6 : 1) + output_cost(lower, &plan.output, 1);
 }
 
-/* The input as a matrix, with each channel repeated for each output that it feeds. */
-static view repeated_channels(lowering *lower, const value *input, int64_t times) {
+/* The input as a matrix that has, for each of a group's inputs in turn, that input for every output
+ * channel. */
+static view input_planes(lowering *lower, const value *input, int64_t groups, int64_t outputs) {
     const view matrix = matrix_input(lower, input, order_with_last(input->rank, 1));
-    if (times == 1) return matrix;
-    const view result = temporary_matrix(lower, matrix.shape[0], matrix.shape[1] * times);
-    view target, source = matrix;
-    reshape_view(&result, SHAPE(matrix.shape[0], matrix.shape[1], times), &target);
-    source.rank = 3;
-    source.shape[2] = times;
-    source.strides[2] = 0;
+    const int64_t rows = matrix.shape[0], planes = matrix.shape[1] / groups;
+    if (planes == 1 && outputs == groups) return matrix;
+    const view result = temporary_matrix(lower, rows, planes * outputs);
+    const view target = with_shape(result, SHAPE(rows, planes, groups, outputs / groups));
+    const view grouped = with_shape(matrix, SHAPE(rows, groups, planes, 1));
+    const view swapped = permuted(&grouped, (axis_order){{0, 2, 1, 3}});
+    const view source = broadcast(&swapped, target.rank, target.shape);
     copy_view(lower, &target, &source);
     return result;
 }
@@ -259,7 +269,8 @@ static geometry layer_geometry(const node *layer) {
 void depthwise_steps(lowering *lower, const node *layer) {
     const value *input = layer->inputs[LAYER_INPUT];
     const view matrix =
-        repeated_channels(lower, input, layer->outputs[0]->shape[1] / input->shape[1]);
+        input_planes(lower, input, ((const convolution_settings *)layer->settings)->groups,
+                     layer->outputs[0]->shape[1]);
     const layer_views views = view_layer(lower, layer, order_with_last(input->rank, 1));
     add_window_step(lower, "depthwise", (window_step){layer_geometry(layer), .rule = TAPS_WEIGHTED},
                     &matrix, &views);
@@ -287,7 +298,7 @@ bool pool_steps(lowering *lower, const node *self) {
 bool deconvolution_steps(lowering *lower, const node *self) {
     const value *input = self->inputs[LAYER_INPUT];
     if (input->type != LANNER_FLOAT32 || !self->inputs[LAYER_WEIGHTS]->count) return false;
-    if (is_depthwise(self)) {
+    if (is_depthwise(lower->target, self)) {
         depthwise_steps(lower, self);
         return true;
     }
