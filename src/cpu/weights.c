@@ -27,6 +27,8 @@ typedef struct packing {
     pack_kernel *pack;
     const value *weights, *scale;
     float *packed;
+    arena *store;
+    float *derived[MAX_DERIVED_FORMS];
     balance balance; /* has its arrays if the weights are to be balanced */
 } packing;
 
@@ -205,6 +207,15 @@ view layer_weights(lowering *lower, const node *layer, weight_layout *layout) {
                          layout->groups * group_floats(layout));
 }
 
+float *derived_weights(lowering *lower, const node *layer, int form, int64_t floats, bool *is_new) {
+    packing *ready = layer->prepared;
+    if (!ready || !build_ok(lower->build)) return NULL;
+    *is_new = !ready->derived[form];
+    if (*is_new) ready->derived[form] = arena_pages(ready->store, (size_t)floats * sizeof(float));
+    if (!ready->derived[form]) build_check(lower->build, out_of_memory(lower->build->error));
+    return ready->derived[form];
+}
+
 /* The shape rules have not run yet, so this checks what packing relies on. */
 static bool can_prepare(const node *layer) {
     const value *weights = layer->inputs[LAYER_WEIGHTS];
@@ -261,6 +272,7 @@ lanner_status queue_weights(const cpu_target *target, arena *store, packing_list
     if (!job || !job->packed || !jobs || !name ||
         !set_name(&list->by_source, &list->memory, name, job))
         return out_of_memory(error);
+    job->store = store;
     list->jobs = jobs;
     layer->prepared = jobs[list->count++] = job;
     return LANNER_OK;

@@ -49,6 +49,12 @@ bool is_depthwise(const cpu_target *target, const node *layer);
  * constant, or by a step if not. */
 view layer_weights(lowering *lower, const node *layer, weight_layout *layout);
 
+/* Room for a form of a prepared layer's weights that only some shapes want, shared by all plans
+ * from then on. `form` is below MAX_DERIVED_FORMS. Sets `is_new` if the caller must fill it. NULL
+ * if the layer was not prepared, or after a failure. */
+#define MAX_DERIVED_FORMS 9
+float *derived_weights(lowering *lower, const node *layer, int form, int64_t floats, bool *is_new);
+
 /* Layers whose weights are to be packed at load. Zero is an empty list. */
 typedef struct {
     arena memory;
