@@ -98,7 +98,7 @@ lanner_status create_cpu_backend(const backend_settings *settings, backend **res
     *cpu = (cpu_backend){.base = {prepare, finish_preparing, compile, run, NULL, destroy},
                          .target = {settings->isa, settings->threads, tile->lanes,
                                     tile->lanes * tile->vectors, core_cache_bytes(),
-                                    tile->paired_rows && has_spare_adders()},
+                                    tile->registers, tile->paired_rows && has_spare_adders()},
                          .mutex = PTHREAD_MUTEX_INITIALIZER};
     cpu->base.batch_bytes = 4 * cpu->target.cache_bytes * (size_t)settings->threads;
     *result = &cpu->base;

@@ -15,6 +15,7 @@ typedef struct {
     int64_t lanes;         /* floats in a vector */
     int64_t panel_columns; /* of packed weights */
     size_t cache_bytes;    /* of one core's second level */
+    int registers;         /* for vectors */
     bool pairs;            /* the paired inner product is the faster one */
 } cpu_target;
 

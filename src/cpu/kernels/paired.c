@@ -1,7 +1,7 @@
 /* The paired tile, and the scaling of its two operands. */
 #include "cpu/kernels/paired.h"
 
-#include "cpu/kernels/tile.h"
+#include "cpu/kernels/tile_sizes.h"
 
 /* The least (mean |w|)^2 / mean w^2 of a column. Normal weights have 0.64, and a column in which
  * one weight in n is not zero has 1 / n. */

@@ -2,9 +2,10 @@
  */
 #include "cpu/kernels/product.h"
 
-#include "cpu/kernels/tile.h"
+#include "cpu/kernels/tile_sizes.h"
 
-const tile_size KERNEL(product_tile) = {VF32_LANES, TILE_VECTORS, TILE_ROWS, PAIRED_TILE_ROWS, VECTOR_REGISTERS};
+const tile_size KERNEL(product_tile) = {VF32_LANES, TILE_VECTORS, TILE_ROWS, PAIRED_TILE_ROWS,
+                                        VECTOR_REGISTERS};
 
 INLINE void run_tiles(const panel_product *product, int64_t first, int64_t count,
                       uintptr_t upcoming, int64_t stride, int rows, int vectors) {

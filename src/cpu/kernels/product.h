@@ -9,6 +9,7 @@ typedef struct {
     int64_t vectors;     /* in the widest panel */
     int64_t rows;        /* in a full tile */
     int64_t paired_rows; /* in a paired one; 0 where there is none */
+    int registers;
 } tile_size;
 DECLARE_VARIANTS(const tile_size, product_tile);
 

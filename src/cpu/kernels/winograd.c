@@ -112,6 +112,10 @@ INLINE void transform_input_tile(const winograd_block *block, const winograd_til
         const int64_t start = tile->input + channel + y * line;
         const bool is_inside = y >= tile->top && y < tile->bottom;
         UNROLL
+        for (int x = 2; x < side; x++) /* for the next tile along */
+            __builtin_prefetch((const char *)block->input +
+                               (start + (x + side - 2) * pixel) * (int64_t)sizeof(float));
+        UNROLL
         for (int x = 0; x < side; x++)
             cells[x] = is_whole || (is_inside && x >= tile->left && x < tile->right)
                            ? vf32_load_partial(block->input + (start + x * pixel), lanes)
@@ -123,8 +127,13 @@ INLINE void transform_input_tile(const winograd_block *block, const winograd_til
     for (int x = 0; x < side; x++) {
         transform_input_line(halfway[x], result, side);
         UNROLL
-        for (int y = 0; y < side; y++)
-            vf32_store(transformed + (y * side + x) * position, result[y]);
+        for (int y = 0; y < side; y++) {
+            float *target = transformed + (y * side + x) * position;
+            vf32_store(target, result[y]);
+            /* These are more streams than the hardware follows, and each store would wait its turn.
+             */
+            __builtin_prefetch(target + VF32_LANES, 1);
+        }
     }
 }
 
@@ -157,8 +166,11 @@ INLINE void transform_output_tile(const winograd_block *block, const winograd_ti
         result[MAX_WINOGRAD_SIDE];
     for (int x = 0; x < side; x++) {
         UNROLL
-        for (int y = 0; y < side; y++)
-            products[y] = vf32_load(transformed + (y * side + x) * block->position_pitch);
+        for (int y = 0; y < side; y++) {
+            const float *source = transformed + (y * side + x) * block->position_pitch;
+            products[y] = vf32_load(source);
+            __builtin_prefetch(source + VF32_LANES);
+        }
         transform_output_line(products, result, side, outputs);
         UNROLL
         for (int y = 0; y < outputs; y++) halfway[y][x] = result[y];
@@ -172,9 +184,13 @@ INLINE void transform_output_tile(const winograd_block *block, const winograd_ti
             if (x >= tile->width) break;
             const int64_t pixel = tile->pixel + y * block->line_pixels + x;
             vf32 sum = result[x] + bias;
-            if (block->addend)
+            __builtin_prefetch(block->output + (pixel + outputs) * block->pixel_pitch + channel, 1);
+            if (block->addend) {
                 sum +=
                     vf32_load_partial(block->addend + pixel * block->addend_pitch + channel, lanes);
+                __builtin_prefetch(block->addend + (pixel + outputs) * block->addend_pitch +
+                                   channel);
+            }
             vf32_store_partial(block->output + pixel * block->pixel_pitch + channel,
                                vf32_clip(sum, low, high), lanes);
         }
@@ -202,28 +218,45 @@ void KERNEL(transform_outputs)(const winograd_block *block) {
     else transform_output_block(block, 8, 3);
 }
 
-/* With `is_edge`, the row of positions is that of zero or infinity, which is one row of the kernel.
- */
-INLINE void transform_weight_row(const winograd_weights *given, int side, int kernel,
-                                 bool is_edge) {
-    const winograd_weights job = *given;
+/* A row of positions, as the weights see it. That of zero or infinity is one row of the kernel. */
+typedef struct {
+    bool is_edge;
+    int last; /* the kernel's row that is read first */
+    vf32 point;
+} weight_row;
+
+INLINE weight_row find_row(int side, int kernel, int row) {
     const int pairs = pair_count(side);
-    const float p = is_edge ? 0 : point(side, job.row / 2);
-    const vf32 x = vf32_splat(job.row % 2 ? -p : p);
-    const int last = job.row == 2 * pairs + 1 ? 0 : kernel - 1;
+    const float p = row < 2 * pairs ? point(side, row / 2) : 0;
+    return (weight_row){row >= 2 * pairs, row == 2 * pairs + 1 ? 0 : kernel - 1,
+                        vf32_splat(row % 2 ? -p : p)};
+}
+
+/* One channel's weights for a row of positions. Its taps lie `width` floats apart. */
+INLINE void transform_channel(const float *weights, int64_t width, weight_row row, vf32 *result,
+                              int side, int kernel, bool is_edge) {
+    vf32 taps[5];
+    UNROLL
+    for (int i = 0; i < kernel; i++) {
+        taps[i] = vf32_load(weights + ((is_edge ? row.last : kernel - 1) * kernel + i) * width);
+        UNROLL
+        for (int y = kernel - 2; y >= 0; y--)
+            if (!is_edge)
+                taps[i] =
+                    vf32_fma(taps[i], row.point, vf32_load(weights + (y * kernel + i) * width));
+    }
+    transform_weight_line(taps, result, side, kernel);
+}
+
+INLINE void transform_weight_row(const winograd_weights *given, int side, int kernel) {
+    const winograd_weights job = *given;
+    const weight_row row = find_row(side, kernel, job.row);
     for (int64_t k = 0; k < job.depth; k++) {
         for (int64_t j = 0; j < job.width; j += VF32_LANES) {
             const float *weights = job.weights + k * kernel * kernel * job.width + j;
-            vf32 taps[5], result[MAX_WINOGRAD_SIDE];
-            UNROLL
-            for (int i = 0; i < kernel; i++) {
-                taps[i] = vf32_load(weights + (last * kernel + i) * job.width);
-                UNROLL
-                for (int y = kernel - 2; y >= 0 && !is_edge; y--)
-                    taps[i] =
-                        vf32_fma(taps[i], x, vf32_load(weights + (y * kernel + i) * job.width));
-            }
-            transform_weight_line(taps, result, side, kernel);
+            vf32 result[MAX_WINOGRAD_SIDE];
+            if (row.is_edge) transform_channel(weights, job.width, row, result, side, kernel, true);
+            else transform_channel(weights, job.width, row, result, side, kernel, false);
             UNROLL
             for (int i = 0; i < side; i++)
                 vf32_store(job.transformed + i * job.position_pitch + k * job.width + j, result[i]);
@@ -231,16 +264,68 @@ INLINE void transform_weight_row(const winograd_weights *given, int side, int ke
     }
 }
 
-INLINE void transform_either_row(const winograd_weights *job, int side, int kernel) {
-    if (job->row >= 2 * pair_count(side)) transform_weight_row(job, side, kernel, true);
-    else transform_weight_row(job, side, kernel, false);
+void KERNEL(transform_weights)(const winograd_weights *job) {
+    if (job->kernel == 5 && job->side == 6) transform_weight_row(job, 6, 5);
+    else if (job->kernel == 5) transform_weight_row(job, 8, 5);
+    else if (job->side == 4) transform_weight_row(job, 4, 3);
+    else if (job->side == 6) transform_weight_row(job, 6, 3);
+    else if (job->side == 7) transform_weight_row(job, 7, 3);
+    else transform_weight_row(job, 8, 3);
 }
 
-void KERNEL(transform_weights)(const winograd_weights *job) {
-    if (job->kernel == 5 && job->side == 6) transform_either_row(job, 6, 5);
-    else if (job->kernel == 5) transform_either_row(job, 8, 5);
-    else if (job->side == 4) transform_either_row(job, 4, 3);
-    else if (job->side == 6) transform_either_row(job, 6, 3);
-    else if (job->side == 7) transform_either_row(job, 7, 3);
-    else transform_either_row(job, 8, 3);
+/* One vector of columns, one row of positions and a few tiles, all in registers. */
+INLINE void multiply_row(const winograd_product *job, int64_t column, int number, int64_t first,
+                         uintptr_t *upcoming, int side, int tiles, bool is_edge) {
+    const weight_row row = find_row(side, 3, number);
+    const int64_t width = job->width, input_position = job->input_position;
+    const float *inputs = job->inputs + number * side * input_position + first * DIRECT_CHUNK;
+    const float *weights = job->weights + column;
+    float *products =
+        job->products + number * side * job->product_position + first * width + column;
+    vf32 sums[MAX_WINOGRAD_SIDE][DIRECT_SUMS / 6];
+    UNROLL
+    for (int i = 0; i < side * tiles; i++)
+        sums[i / tiles][i % tiles] =
+            job->accumulates
+                ? vf32_load(products + i / tiles * job->product_position + i % tiles * width)
+                : (vf32){0};
+    uintptr_t next = *upcoming;
+    const uintptr_t stride = (uintptr_t)job->upcoming_stride;
+    for (const float *end = inputs + job->depth; inputs < end; inputs++, weights += 9 * width) {
+        vf32 w[MAX_WINOGRAD_SIDE];
+        transform_channel(weights, width, row, w, side, 3, is_edge);
+        UNROLL
+        for (int i = 0; i < side * tiles; i++)
+            sums[i / tiles][i % tiles] =
+                vf32_fma(vf32_splat(inputs[i / tiles * input_position + i % tiles * DIRECT_CHUNK]),
+                         w[i / tiles], sums[i / tiles][i % tiles]);
+        __builtin_prefetch((const void *)next, 0, 2);
+        __builtin_prefetch((const void *)(next + stride), 0, 2);
+        next += 2 * stride;
+    }
+    *upcoming = next;
+    UNROLL
+    for (int i = 0; i < side * tiles; i++)
+        vf32_store(products + i / tiles * job->product_position + i % tiles * width,
+                   sums[i / tiles][i % tiles]);
+}
+
+INLINE void multiply_rows(const winograd_product *job, int side) {
+    const int tiles = DIRECT_SUMS / side;
+    uintptr_t upcoming = (uintptr_t)(job->weights + job->depth * 9 * job->width);
+    for (int64_t column = 0; column < job->width; column += VF32_LANES) {
+        for (int64_t first = 0; first < job->tile_count; first += tiles) {
+            for (int row = 0; row < 2 * pair_count(side); row++)
+                multiply_row(job, column, row, first, &upcoming, side, tiles, false);
+            for (int row = 2 * pair_count(side); row < side; row++)
+                multiply_row(job, column, row, first, &upcoming, side, tiles, true);
+        }
+    }
+}
+
+void KERNEL(multiply_untransformed)(const winograd_product *job) {
+    if (VECTOR_REGISTERS < 32) return;
+    if (job->side == 6) multiply_rows(job, 6);
+    else if (job->side == 7) multiply_rows(job, 7);
+    else multiply_rows(job, 8);
 }

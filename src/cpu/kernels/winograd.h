@@ -52,4 +52,23 @@ typedef struct {
 typedef void winograd_weight_kernel(const winograd_weights *job);
 DECLARE_VARIANTS(winograd_weight_kernel, transform_weights);
 
+/* The products at all positions, for a 3x3 kernel and a side of 6 or more, with each weight
+ * transformed in registers every time it is used. It needs 32 of them, and works on DIRECT_SUMS /
+ * side tiles at once: the inputs and products must have room for a multiple of that. */
+#define DIRECT_SUMS 24
+#define DIRECT_CHUNK 32
+typedef struct {
+    int side;
+    int64_t tile_count, depth, width;
+    const float *weights; /* as in winograd_weights */
+    const float *inputs;  /* for each position, [tiles][DIRECT_CHUNK] */
+    float *products;      /* for each position, [tiles][width] */
+    int64_t input_position, product_position;
+    bool accumulates;
+    int64_t upcoming_stride; /* each step fetches twice so many bytes of the weights that follow */
+} winograd_product;
+
+typedef void winograd_product_kernel(const winograd_product *job);
+DECLARE_VARIANTS(winograd_product_kernel, multiply_untransformed);
+
 #endif
