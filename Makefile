@@ -39,7 +39,7 @@ MAKEFLAGS += --no-print-directory
 
 all: build-packages
 	$(CONFIGURE) -B build
-	cmake --build build -j $(JOBS) --target lanner lanner_command
+	$(call COMPILE,build)
 
 run: all
 	build/lanner classify examples/digits/digits.onnx examples/digits/samples \

@@ -1,6 +1,7 @@
 """Small ONNX models, repeatable inputs, and comparison of results."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -80,3 +81,11 @@ def command(*arguments, status=0, **options):
     assert done.returncode == status, done.stderr
     assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
     return done
+
+
+def code_blocks(page, language):
+    """The examples on a page of the manual."""
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    found = re.findall(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
+    assert found
+    return found

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import lanner
-from support import BUILD, ROOT, assert_close, command, run_onnxruntime
+from support import BUILD, ROOT, assert_close, code_blocks, command, run_onnxruntime
 
 CATS, CUPS = range(281, 286), (967, 968)  # tabby to Egyptian cat; espresso and cup
 COMPILE = ["cc", "-Wall", "-Werror", f"-I{ROOT}/include", f"-L{BUILD}", f"-Wl,-rpath,{BUILD}"]
@@ -24,25 +24,18 @@ def like_a_checkout(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{BUILD}{os.pathsep}{os.environ['PATH']}")
 
 
-def blocks(page, language):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    found = re.findall(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
-    assert found
-    return found
-
-
 def output_of(*words):
     return subprocess.run(words, check=True, stdout=subprocess.PIPE, encoding="utf-8").stdout
 
 
 @pytest.mark.parametrize("page", ["python.md", "onnxruntime.md"])
 def test_python_pages(like_a_checkout, page):
-    exec(compile("\n".join(blocks(page, "python")), page, "exec"), {})
+    exec(compile("\n".join(code_blocks(page, "python")), page, "exec"), {})
 
 
 def test_the_command_page(like_a_checkout):
     """Each line that is shown is printed, but for its figures and the names of kernels."""
-    for block in blocks("command.md", "console"):
+    for block in code_blocks("command.md", "console"):
         for line, shown in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$].*\n)*)", block, re.MULTILINE):
             printed = output_of("sh", "-ec", f"exec 2>&1; {line}")
             starts = re.findall(r"^ *([a-zA-Z]{3}\S*)", shown, re.MULTILINE)
@@ -50,7 +43,7 @@ def test_the_command_page(like_a_checkout):
 
 
 def test_the_c_page(like_a_checkout, tmp_path):
-    (tmp_path / "page.c").write_text(blocks("c.md", "c")[0])
+    (tmp_path / "page.c").write_text(code_blocks("c.md", "c")[0])
     output_of(*COMPILE, "page.c", "-llanner", "-o", "page")
     assert output_of("./page") == "scores: 2 x 10 float32\n"
 

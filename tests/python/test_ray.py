@@ -4,6 +4,7 @@ import importlib.util
 import ipaddress
 import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import pytest
 from PIL import Image
 
 import lanner
-from support import ROOT, assert_close, node, noise, onnx_model
+from support import ROOT, assert_close, code_blocks, node, noise, onnx_model
 
 EXAMPLE = ROOT / "examples/ray"
 PICTURES = 240
@@ -43,7 +44,6 @@ def drive_cluster(folder):
 
     with example.cluster(None, cpus=4):
         import psutil
-        import ray
 
         model = folder / "model.onnx"
         sizes = {"batch_size": 4, "cpus_per_actor": 2, "actors": 2}
@@ -54,9 +54,9 @@ def drive_cluster(folder):
         addresses = {end.ip for socket in sockets for end in (socket.laddr, socket.raddr) if end}
         (folder / "addresses").write_text(json.dumps(sorted(addresses)))
 
-        rows = [{"id": i, "x": noise(3, 8, 8, seed=i)} for i in range(6)]
-        plain = lanner.ray.predict(ray.data.from_items(rows, override_num_blocks=1), model)
-        np.savez(folder / "plain.npz", **plain.take_batch(6))
+        page = {}
+        exec(code_blocks("ray.md", "python")[0], page)
+        (folder / "page.pickle").write_bytes(pickle.dumps((page["rows"], page["results"])))
 
 
 def open_sockets(process):
@@ -81,7 +81,7 @@ def job(tmp_path_factory):
         pixels = np.random.default_rng(index).integers(0, 256, (12, 16, 3), np.uint8)
         Image.fromarray(pixels).save(folder / "pictures" / f"{index}.png")
     (folder / "pictures" / "bad.jpg").write_text("not a picture")
-    subprocess.run([sys.executable, __file__, folder], check=True, timeout=600)
+    subprocess.run([sys.executable, __file__, folder], cwd=ROOT, check=True, timeout=600)
     return folder
 
 
@@ -110,10 +110,13 @@ def test_the_cluster_uses_only_loopback(job):
 
 
 def test_input_columns_become_output_columns(job):
-    found = np.load(job / "plain.npz")
-    assert sorted(found) == ["id", "y"]
-    x = np.stack([noise(3, 8, 8, seed=int(i)) for i in found["id"]])
-    assert_close(found["y"], x.reshape(6, -1) @ noise(192, 7))
+    rows, results = pickle.loads((job / "page.pickle").read_bytes())
+    assert sorted(result["id"] for result in results) == [row["id"] for row in rows]
+    model = lanner.load(ROOT / "examples/digits/digits.onnx")
+    for result in results:
+        assert sorted(result) == ["id", "scores"]
+        expected = model.run({"picture": rows[result["id"]]["picture"][None]})["scores"][0]
+        assert_close(result["scores"], expected)
 
 
 if __name__ == "__main__":
