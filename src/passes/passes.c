@@ -1,10 +1,12 @@
 /* The order of the passes. */
 #include "passes/passes.h"
 
-#include "passes/rewrite.h"
+#include "passes/quantized.h"
 
 void fold_into_weights(builder *build, graph *network) {
     build->graph = network;
+    rewrite_graph(build, quantize_layer, false);
+    rewrite_graph(build, fold_quantized_weights, false);
     rewrite_graph(build, fold_channel_constants, false);
     rewrite_graph(build, widen_half_weights, false);
 }
@@ -26,6 +28,7 @@ static bool has_halves(const graph *network) {
 void optimize_graph(builder *build) {
     if (has_halves(build->graph)) rewrite_graph(build, widen_halves, false);
     rewrite_graph(build, simplify_or_recognize, true);
+    narrow_activations(build);
     rewrite_graph(build, fuse_epilogue, false);
     rewrite_graph(build, fuse_formula, false);
 }

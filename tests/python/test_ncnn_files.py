@@ -182,10 +182,10 @@ def test_a_foreign_param_file_is_named(tmp_path):
 
 
 def test_all_unsupported_layers_are_listed():
-    text = re.sub("Clip|Split", "Odd", TEXT).replace("Reshape", "Rare").replace("5=1", "8=2")
+    text = re.sub("Clip|Split", "Odd", TEXT).replace("Reshape", "Rare")
     with pytest.raises(lanner.Error) as failure:
         run(text)
-    assert str(failure.value).endswith("int8 Convolution (line 4), Odd (line 5), Rare (line 6)")
+    assert str(failure.value).endswith("unsupported layers: Odd (line 5), Rare (line 6)")
     assert failure.value.status == "unsupported"
 
 
@@ -225,11 +225,9 @@ def test_trained_models_match_ncnn(name, shared):
     assert_all_close(model.run(inputs), run_ncnn(path, inputs))
 
 
-def test_every_float_benchmark_network_plans_without_weights(shared):
-    paths = [
-        p for p in (shared / "data" / "ncnn-benchmark").glob("*.param") if "int8" not in p.name
-    ]
-    assert len(paths) == 21
+def test_every_benchmark_network_plans_without_weights(shared):
+    paths = list((shared / "data" / "ncnn-benchmark").glob("*.param"))
+    assert len(paths) == 29
     for path in paths:
         model = lanner.load(path.read_bytes(), reference=True)
         shape = model.inputs[0].shape or (1, 3, 352, 352)

@@ -1,5 +1,5 @@
 /* ncnn's convolutions and deconvolutions, of every rank and grouping. */
-#include "import/ncnn/layers.h"
+#include "import/ncnn/quantized.h"
 
 #include "ops/sample.h"
 
@@ -51,18 +51,21 @@ static value *plan_filled_padding(layer_call *call) {
     return pad_for_window(call->build, call->inputs[0], &geometry, key_float(call, 18, 0));
 }
 
-static value *convolve(layer_call *call, value *weights, value *bias) {
+static value *convolve(layer_call *call, value *weights, value *bias, blob_scales scales) {
     convolution_settings settings = {.epilogue.activation = fused_activation(call),
                                      .window = convolution_window(call, weights->shape + 2),
                                      .groups = group_count(call)};
     value *x = defer(call, plan_image, call->inputs, 1);
     if (key_float(call, 18, 0) != 0 || has_lopsided_depth(&settings.window)) {
+        x = as_int8_blob(call, x, scales); /* an int8 layer's fill is one of its integers */
         x = defer(call, plan_filled_padding, (value *[]){x, weights}, call->weights ? 1 : 2);
         settings.window.rule = PADDING_EXPLICIT;
         for (int i = 0; i < MAX_SPATIAL_RANK; i++)
             settings.window.before[i] = settings.window.after[i] = 0;
     }
+    x = quantized_input(call, x, scales);
     value *y = emit(call->build, &convolution_operator, &settings, INPUTS(x, weights, bias));
+    y = quantized_output(call, y, scales);
     call->may_be_vector &= is_pointwise(call);
     return call->may_be_vector ? defer(call, plan_vector_again, INPUTS(y, call->inputs[0])) : y;
 }
@@ -112,7 +115,8 @@ static value *plan_with_blob_weights(layer_call *call) {
     expect_blob_rank(call, blob, spatial_rank(call) + 2, spatial_rank(call) + 2);
     value *weights = emit_reshape(call->build, blob, blob->rank - 1, blob->shape + 1);
     if (bias) bias = emit_reshape(call->build, bias, SHAPE((int64_t)bias->count));
-    return (call->variant & TRANSPOSED ? deconvolve : convolve)(call, weights, bias);
+    return call->variant & TRANSPOSED ? deconvolve(call, weights, bias)
+                                      : convolve(call, weights, bias, (blob_scales){0});
 }
 
 /* From [outputs, inputs / groups, kernel...] to [inputs, outputs / groups, kernel...]. */
@@ -127,6 +131,17 @@ static value *swap_channel_axes(builder *build, value *weights, int64_t groups) 
         weights = emit_transpose(build, weights, (int[MAX_RANK]){0, 2, 1, 3});
     }
     return emit_reshape(build, weights, swapped.rank, swapped.shape);
+}
+
+static int64_t int8_term(const layer_call *call) {
+    return (call->variant & ~GROUPED) == 2 ? key_int(call, 8, 0) : 0;
+}
+
+static blob_scales read_int8_scales(layer_call *call, value **weights) {
+    const int64_t term = int8_term(call), shared = term % 100 == 2 ? 1 : group_count(call);
+    if (!term) return (blob_scales){0};
+    return read_scales(call, weights, call->variant & GROUPED ? shared : (*weights)->shape[0],
+                       term > 100);
 }
 
 static value *read_kernels(layer_call *call) {
@@ -144,7 +159,7 @@ static value *read_kernels(layer_call *call) {
                    "%" PRId64 " weights do not make %" PRId64 " kernels of %s in %" PRId64
                    " groups",
                    total, shape[0], format_shape(geometry.rank, geometry.kernel).text, groups);
-    return read_tagged(call->weights, geometry.rank + 2, shape);
+    return read_weights(call->weights, int8_term(call), geometry.rank + 2, shape);
 }
 
 static value *read_bias(layer_call *call, const value *kernels) {
@@ -157,7 +172,8 @@ static value *load_convolution(layer_call *call) {
         return defer(call, plan_with_blob_weights, call->inputs, call->input_count);
     value *weights = read_kernels(call);
     value *bias = read_bias(call, weights);
-    if (!transposed) return convolve(call, weights, bias);
+    const blob_scales scales = read_int8_scales(call, &weights);
+    if (!transposed) return convolve(call, weights, bias, scales);
     return deconvolve(call, swap_channel_axes(call->build, weights, group_count(call)), bias);
 }
 
@@ -179,8 +195,8 @@ static value *load_deformable(layer_call *call) {
 }
 
 const layer_type ncnn_convolution_layers[] = {
-    {"Convolution", 1, .load = load_convolution, .variant = 2, .int8_key = 8},
-    {"ConvolutionDepthWise", 1, .load = load_convolution, .variant = 2 | GROUPED, .int8_key = 8},
+    {"Convolution", 1, .load = load_convolution, .variant = 2},
+    {"ConvolutionDepthWise", 1, .load = load_convolution, .variant = 2 | GROUPED},
     {"Convolution1D", 1, .load = load_convolution, .variant = 1},
     {"Convolution3D", 1, .load = load_convolution, .variant = 3},
     {"ConvolutionDepthWise1D", 1, .load = load_convolution, .variant = 1 | GROUPED},

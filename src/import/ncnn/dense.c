@@ -1,5 +1,5 @@
 /* ncnn's matrix products and its embedding table. */
-#include "import/ncnn/layers.h"
+#include "import/ncnn/quantized.h"
 
 #include "ops/einsum.h"
 #include "ops/layer.h"
@@ -24,10 +24,13 @@ static value *plan_features(layer_call *call) {
 
 static value *load_inner_product(layer_call *call) {
     const int64_t outputs = key_positive(call, 0, 0);
-    value *weights = read_tagged(call->weights, SHAPE(outputs, input_features(call)));
+    const bool is_int8 = key_int(call, 8, 0);
+    value *weights = read_weights(call->weights, is_int8, SHAPE(outputs, input_features(call)));
     value *bias = key_int(call, 1, 0) ? read_bare(call->weights, SHAPE(outputs)) : NULL;
     const matmul_settings settings = {{.activation = fused_activation(call)}, true};
-    value *x = defer(call, plan_features, call->inputs, 1);
+    const blob_scales scales =
+        is_int8 ? read_scales(call, &weights, outputs, false) : (blob_scales){0};
+    value *x = quantized_input(call, defer(call, plan_features, call->inputs, 1), scales);
     return emit(call->build, &matmul_operator, &settings, INPUTS(x, weights, bias));
 }
 
@@ -172,19 +175,21 @@ static value *plan_embed(layer_call *call) {
 
 static value *load_embed(layer_call *call) {
     const int64_t width = key_positive(call, 0, 0);
-    value *table = read_tagged(call->weights, SHAPE(key_quotient(call, 3, width), width));
+    const bool is_int8 = key_int(call, 18, 0);
+    value *table = read_weights(call->weights, is_int8, SHAPE(key_quotient(call, 3, width), width));
+    value *bias = key_int(call, 2, 0) ? read_bare(call->weights, SHAPE(width)) : NULL;
+    if (is_int8) table = dequantized_weights(call, table, 1);
     value *y = defer(call, plan_embed, INPUTS(call->inputs[0], table));
     call->integer_input = call->inputs[0];
     call->may_be_vector = false;
-    if (!key_int(call, 2, 0)) return y;
-    return emit_binary(call->build, BINARY_ADD, y, read_bare(call->weights, SHAPE(width)));
+    return bias ? emit_binary(call->build, BINARY_ADD, y, bias) : y;
 }
 
 const layer_type ncnn_dense_layers[] = {
     {"Einsum", 1, .load = load_einsum, .flattens = true},
-    {"Embed", 1, .load = load_embed, .int8_key = 18},
+    {"Embed", 1, .load = load_embed},
     {"Gemm", 0, .load = load_gemm, .int8_key = 18},
-    {"InnerProduct", 1, .load = load_inner_product, .flattens = true, .int8_key = 8},
+    {"InnerProduct", 1, .load = load_inner_product, .flattens = true},
     {"MatMul", 2, .load = load_matmul, .flattens = true},
     {0},
 };

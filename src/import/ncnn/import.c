@@ -12,7 +12,7 @@ typedef struct {
     value *tensor;
     const ncnn_layer *layer; /* that makes it; NULL until that has been met */
     size_t position;         /* among the layer's outputs */
-    bool is_read, may_be_vector;
+    bool is_read, may_be_vector, holds_int8;
 } blob;
 
 typedef struct {
@@ -32,7 +32,7 @@ static const layer_type *find_type(const char *kind) {
         ncnn_convolution_layers, ncnn_shape_layers,         ncnn_elementwise_layers,
         ncnn_cutting_layers,     ncnn_pooling_layers,       ncnn_dense_layers,
         ncnn_sampling_layers,    ncnn_normalization_layers, ncnn_detection_layers,
-        ncnn_sequence_layers,    ncnn_spectrum_layers};
+        ncnn_sequence_layers,    ncnn_spectrum_layers,      ncnn_quantized_layers};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const layer_type *type = tables[i]; type->name; type++)
             if (strcmp(type->name, kind) == 0) return type;
@@ -173,6 +173,7 @@ static void translate_layer(importer *state, layer_call *call) {
         input->is_read = true;
         inputs[i] = input->tensor;
         if (i == 0) call->may_be_vector = input->may_be_vector;
+        if (i == 0) call->holds_int8 = input->holds_int8;
     }
     if (!layer->output_count) build_fail(state->build, LANNER_INVALID_MODEL, "it has no outputs");
     if (!build_ok(state->build)) return;
@@ -205,6 +206,7 @@ static void import_layer(importer *state, const ncnn_layer *layer) {
         if (!output || output->layer) continue;
         output->layer = layer;
         output->position = i;
+        output->holds_int8 = call.holds_int8;
     }
     if (!build_ok(build)) prefix_error(build->error, "line %zu: ", layer->line);
     build->kind = build->name = NULL;

@@ -122,14 +122,14 @@ int key_blob_shape(const ncnn_layer *layer, int64_t *shape) {
     return rank > 2 || width ? rank : LANNER_UNKNOWN;
 }
 
-unary_settings fused_activation(const layer_call *call) {
-    const float first = float_item(key_list(call, 10), 0, 0);
-    const float second = float_item(key_list(call, 10), 1, 0);
+unary_settings activation_at(const layer_call *call, int key) {
+    const float first = float_item(key_list(call, key + 1), 0, 0);
+    const float second = float_item(key_list(call, key + 1), 1, 0);
     const unary_settings activations[] = {
         {.function = UNARY_IDENTITY},     {UNARY_CLIP, 0, INFINITY},   {UNARY_LEAKY_RELU, first, 0},
         {UNARY_CLIP, first, second},      {.function = UNARY_SIGMOID}, {.function = UNARY_MISH},
         {UNARY_HARD_SWISH, first, second}};
-    return activations[key_between(call, 9, 0, 0, COUNT_OF(activations) - 1)];
+    return activations[key_between(call, key, 0, 0, COUNT_OF(activations) - 1)];
 }
 
 /* For axis 0, 1 or 2 counted from the width, whose value the others take by default. */

@@ -26,6 +26,7 @@ typedef struct {
     weight_file *weights; /* NULL at plan time */
     /* False if the first input is known not to be 1-D. `load` may update it for the outputs. */
     bool may_be_vector;
+    bool holds_int8;            /* the same, for whether ncnn would hold it as int8 */
     const value *integer_input; /* `load` sets it to an input that holds int32 */
 } layer_call;
 
@@ -38,14 +39,14 @@ typedef struct {
     layer_function *load, *plan; /* one of them */
     int variant;                 /* tells apart the types that share a function */
     bool flattens;               /* may give a 1-D blob where its first input is not one */
-    int int8_key;                /* the key that marks quantised weights; 0 if there is none */
+    int int8_key;                /* the key of an int8 form that is refused; 0 if there is none */
 } layer_type;
 
 /* Each ends with an entry that has no name. */
 extern const layer_type ncnn_convolution_layers[], ncnn_pooling_layers[], ncnn_dense_layers[],
     ncnn_elementwise_layers[], ncnn_normalization_layers[], ncnn_shape_layers[],
     ncnn_cutting_layers[], ncnn_sampling_layers[], ncnn_sequence_layers[], ncnn_spectrum_layers[],
-    ncnn_detection_layers[];
+    ncnn_detection_layers[], ncnn_quantized_layers[];
 
 /* Emits a node that calls `plan` on these inputs once they have shapes. The first has one output.
  * The second has the layer's own outputs, and returns the first of them. */
@@ -76,8 +77,11 @@ int64_t key_quotient(const layer_call *call, int key, int64_t divisor);
 void expect_fixed_axes(const layer_call *call, int key);
 /* The tensor that an Input or MemoryData layer declares. Returns its rank, or LANNER_UNKNOWN. */
 int key_blob_shape(const ncnn_layer *layer, int64_t *shape);
-/* Keys 9 and 10. */
-unary_settings fused_activation(const layer_call *call);
+/* The function at `key`, with its parameters at the next. */
+unary_settings activation_at(const layer_call *call, int key);
+static inline unary_settings fused_activation(const layer_call *call) {
+    return activation_at(call, 9);
+}
 
 /* The keys of a window's width. Those of its height and depth lie 10 and 20 above them, but for
  * `after`, whose keys lie 1 and 2 above. A key of 0 is none. */

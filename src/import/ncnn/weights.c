@@ -32,16 +32,20 @@ static size_t count_weights(weight_file *weights, int rank, const int64_t *shape
     return count;
 }
 
-value *read_bare(weight_file *weights, int rank, const int64_t *shape) {
-    const size_t bytes = size_product(count_weights(weights, rank, shape), sizeof(float));
+static value *read_array(weight_file *weights, lanner_type type, int rank, const int64_t *shape) {
+    const size_t bytes = size_product(count_weights(weights, rank, shape), lanner_type_size(type));
     if (weights->file.bytes)
-        return borrow_constant(weights->build, LANNER_FLOAT32, rank, shape, take(weights, bytes),
+        return borrow_constant(weights->build, type, rank, shape, take(weights, bytes),
                                weights->storage);
     builder *build = weights->build;
     const bool fits = build_ok(build) && bytes <= MIN(build->memory_budget, MAX_TENSOR_BYTES);
     const void *zeros = fits ? arena_pages(build->memory, bytes) : NULL;
     if (fits && !zeros) build_check(build, out_of_memory(build->error));
-    return borrow_constant(build, LANNER_FLOAT32, rank, shape, zeros, CONSTANT_BORROWED);
+    return borrow_constant(build, type, rank, shape, zeros, CONSTANT_BORROWED);
+}
+
+value *read_bare(weight_file *weights, int rank, const int64_t *shape) {
+    return read_array(weights, LANNER_FLOAT32, rank, shape);
 }
 
 static void widen_halves(float *output, const uint8_t *bytes, size_t count) {
@@ -55,12 +59,17 @@ static void look_up(float *output, const uint8_t *bytes, size_t count) {
 }
 
 value *read_tagged(weight_file *weights, int rank, const int64_t *shape) {
-    uint32_t tag = 0;
+    return read_weights(weights, false, rank, shape);
+}
+
+value *read_weights(weight_file *weights, bool is_int8, int rank, const int64_t *shape) {
+    uint32_t tag = is_int8 ? TAG_INT8 : 0;
     const uint8_t *tag_bytes = weights->file.bytes ? take(weights, sizeof tag) : NULL;
     if (tag_bytes) memcpy(&tag, tag_bytes, sizeof tag);
     if (tag == 0 || tag == TAG_FLOAT32) return read_bare(weights, rank, shape);
+    if (tag == TAG_INT8 && is_int8) return read_array(weights, LANNER_INT8, rank, shape);
     if (tag == TAG_INT8)
-        build_fail(weights->build, LANNER_UNSUPPORTED, "int8 weights are not supported");
+        build_fail(weights->build, LANNER_INVALID_MODEL, "it has int8 weights but no scales");
 
     const size_t count = count_weights(weights, rank, shape);
     const size_t size =

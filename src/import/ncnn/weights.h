@@ -16,5 +16,7 @@ typedef struct {
  * are stored; biases and scales are bare float32. */
 value *read_tagged(weight_file *weights, int rank, const int64_t *shape);
 value *read_bare(weight_file *weights, int rank, const int64_t *shape);
+/* As read_tagged(), but the weights of an int8 layer may also come as int8. */
+value *read_weights(weight_file *weights, bool is_int8, int rank, const int64_t *shape);
 
 #endif

@@ -84,7 +84,7 @@ static value *gemm(const onnx_call *call) {
                swaps_b = integer_attribute(call, "transB", 0);
     if (integer_attribute(call, "transBatchA", 0) || integer_attribute(call, "transBatchB", 0))
         return unsupported(call, "transposing a batch");
-    if ((swaps_a || !is_constant(b)) && deferred(call)) return call->outputs[0];
+    if ((swaps_a || !has_shape(b)) && deferred(call)) return call->outputs[0];
     if (swaps_a) a = swap_last_axes(call, a);
     c = c && beta != 0 ? scaled(call, c, b->type, beta) : NULL;
     const bool is_bias =
