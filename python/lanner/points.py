@@ -203,7 +203,7 @@ def dynamic_scatter(
 
 
 def _boxes(boxes: Array, width: int) -> tuple[Any, int]:
-    """The library tells the two kinds of box by their width, so a wrong one must stop here."""
+    """Check the width, which the library would take to name the kind of box."""
     array, code = operand(boxes)
     if np.shape(array) == (0,):
         array = np.reshape(array, (0, width))

@@ -1,20 +1,15 @@
 /* Converts single elements to and from double and int64. */
 #include "ops/elements.h"
 
-#include "base/half.h"
+#include "base/floats.h"
 #include "base/tensor.h"
 
 #include <math.h>
 
 double read_real(lanner_type type, const void *data, size_t index) {
-    switch (type) {
-    case LANNER_FLOAT32: return ((const float *)data)[index];
-    case LANNER_FLOAT64: return ((const double *)data)[index];
-    case LANNER_FLOAT16: return half_to_float(((const uint16_t *)data)[index]);
-    case LANNER_BFLOAT16: return bfloat_to_float(((const uint16_t *)data)[index]);
-    case LANNER_UINT64: return (double)((const uint64_t *)data)[index];
-    default: return (double)read_integer(type, data, index);
-    }
+    if (type_is_float(type)) return read_float(type, data, index);
+    if (type == LANNER_UINT64) return (double)((const uint64_t *)data)[index];
+    return (double)read_integer(type, data, index);
 }
 
 int64_t saturate(lanner_type type, double number) {
@@ -30,14 +25,9 @@ int64_t saturate(lanner_type type, double number) {
 }
 
 void write_real(lanner_type type, void *data, size_t index, double number) {
-    switch (type) {
-    case LANNER_FLOAT32: ((float *)data)[index] = (float)number; break;
-    case LANNER_FLOAT64: ((double *)data)[index] = number; break;
-    case LANNER_FLOAT16: ((uint16_t *)data)[index] = float_to_half((float)number); break;
-    case LANNER_BFLOAT16: ((uint16_t *)data)[index] = float_to_bfloat((float)number); break;
-    case LANNER_BOOL: ((uint8_t *)data)[index] = number != 0; break;
-    default: write_integer(type, data, index, saturate(type, number));
-    }
+    if (type_is_float(type)) write_float(type, data, index, number);
+    else if (type == LANNER_BOOL) ((uint8_t *)data)[index] = number != 0;
+    else write_integer(type, data, index, saturate(type, number));
 }
 
 int64_t read_integer(lanner_type type, const void *data, size_t index) {

@@ -180,12 +180,13 @@ static int compare_ranked(const void *first, const void *second) {
     return (a->index > b->index) - (a->index < b->index);
 }
 
-/* Kept boxes by the square that holds their center. A square is as wide as the widest box, so only
- * the nine around a box can hold one that it touches. Lists hold indices plus 1. */
+/* Kept boxes by the square that holds their center. No box in a square is wider than it, so only
+ * the nine around such a box can hold one that it touches. The few wider boxes have a list of their
+ * own. Lists hold indices plus 1. */
 typedef struct {
     const box *boxes;
     double side;
-    size_t *heads, *next, buckets;
+    size_t *heads, *next, buckets, wide;
 } box_grid;
 
 static size_t *bucket_near(const box_grid *grid, const box *shape, int dx, int dy) {
@@ -195,12 +196,33 @@ static size_t *bucket_near(const box_grid *grid, const box *shape, int dx, int d
     return &grid->heads[((uint64_t)x * 0x9e3779b97f4a7c15u + (uint64_t)y) % grid->buckets];
 }
 
-static bool is_suppressed(const box_grid *grid, const box *shape, float threshold) {
-    for (int near = 0; near < 9; near++)
-        for (size_t kept = *bucket_near(grid, shape, near % 3 - 1, near / 3 - 1); kept;
-             kept = grid->next[kept - 1])
-            if ((float)overlap_of(&grid->boxes[kept - 1], shape, IOU) > threshold) return true;
+static bool is_wide(const box_grid *grid, const box *shape) {
+    return 2 * shape->reach > grid->side;
+}
+
+static bool list_suppresses(const box_grid *grid, size_t kept, const box *shape, float threshold) {
+    for (; kept; kept = grid->next[kept - 1])
+        if ((float)overlap_of(&grid->boxes[kept - 1], shape, IOU) > threshold) return true;
     return false;
+}
+
+static bool is_suppressed(const box_grid *grid, const box *shape, float threshold) {
+    const bool wide = is_wide(grid, shape);
+    for (size_t i = 0; i < (wide ? grid->buckets : 9); i++) {
+        const size_t head =
+            wide ? grid->heads[i] : *bucket_near(grid, shape, (int)i % 3 - 1, (int)i / 3 - 1);
+        if (list_suppresses(grid, head, shape, threshold)) return true;
+    }
+    return list_suppresses(grid, grid->wide, shape, threshold);
+}
+
+/* A few boxes that are far wider than the rest must not make every square crowded. */
+static double choose_side(const box *boxes, size_t count, ranked *room) {
+    for (size_t i = 0; i < count; i++) room[i] = (ranked){-boxes[i].reach, i};
+    qsort(room, count, sizeof *room, compare_ranked);
+    const double widest = count ? -2 * room[0].key : 0;
+    const double usual = count ? -2 * room[(size_t)sqrt((double)count) - 1].key : 0;
+    return fmax(fmin(widest, 2 * usual), LEAST_AREA);
 }
 
 static lanner_status nms_run(point_call *call) {
@@ -208,21 +230,21 @@ static lanner_status nms_run(point_call *call) {
     box *boxes;
     TRY(read_boxes(call, call->inputs[0], &boxes));
     ranked *order = ARENA_NEW(&call->memory, ranked, count);
-    box_grid grid = {boxes, LEAST_AREA, ARENA_NEW(&call->memory, size_t, count),
-                     ARENA_NEW(&call->memory, size_t, count), count};
-    if (!order || !grid.heads || !grid.next) return out_of_memory(call->error);
+    size_t *lists = ARENA_NEW(&call->memory, size_t, 2 * count);
+    if (!order || !lists) return out_of_memory(call->error);
+    box_grid grid = {boxes, choose_side(boxes, count, order), lists, lists + count, count};
     for (size_t i = 0; i < count; i++) {
         order[i] = (ranked){-number_at(call->inputs[1], i), i};
         if (isnan(order[i].key))
             return fail(call->error, LANNER_INVALID_ARGUMENT, "the score of box %zu is NaN", i);
-        grid.side = fmax(grid.side, 2 * boxes[i].reach);
     }
     qsort(order, count, sizeof *order, compare_ranked);
     int64_t *kept = call->outputs[0].data, kept_count = 0;
     for (size_t i = 0; i < count; i++) {
         const size_t index = order[i].index;
-        if (is_suppressed(&grid, &boxes[index], call->settings.threshold)) continue;
-        size_t *head = bucket_near(&grid, &boxes[index], 0, 0);
+        const box *shape = &boxes[index];
+        if (is_suppressed(&grid, shape, call->settings.threshold)) continue;
+        size_t *head = is_wide(&grid, shape) ? &grid.wide : bucket_near(&grid, shape, 0, 0);
         grid.next[index] = *head;
         *head = index + 1;
         kept[kept_count++] = (int64_t)index;

@@ -2,7 +2,7 @@
 #ifndef LANNER_POINTS_CALL_H
 #define LANNER_POINTS_CALL_H
 
-#include "base/half.h"
+#include "base/floats.h"
 #include "base/team.h"
 #include "points/points.h"
 
@@ -30,18 +30,10 @@ lanner_tensor tensor_of(lanner_type type, int rank, const int64_t *shape);
 
 /* Elements of a tensor of floats, or of indices. */
 static inline double number_at(const lanner_tensor *tensor, size_t index) {
-    if (tensor->type == LANNER_FLOAT32) return ((const float *)tensor->data)[index];
-    if (tensor->type == LANNER_FLOAT64) return ((const double *)tensor->data)[index];
-    const uint16_t bits = ((const uint16_t *)tensor->data)[index];
-    return tensor->type == LANNER_FLOAT16 ? half_to_float(bits) : bfloat_to_float(bits);
+    return read_float(tensor->type, tensor->data, index);
 }
 static inline void set_number(const lanner_tensor *tensor, size_t index, double number) {
-    if (tensor->type == LANNER_FLOAT32) ((float *)tensor->data)[index] = (float)number;
-    else if (tensor->type == LANNER_FLOAT64) ((double *)tensor->data)[index] = number;
-    else
-        ((uint16_t *)tensor->data)[index] = tensor->type == LANNER_FLOAT16
-                                                ? float_to_half((float)number)
-                                                : float_to_bfloat((float)number);
+    write_float(tensor->type, tensor->data, index, number);
 }
 static inline int64_t index_at(const lanner_tensor *tensor, size_t index) {
     return tensor->type == LANNER_INT32 ? ((const int32_t *)tensor->data)[index]

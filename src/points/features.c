@@ -77,10 +77,15 @@ static lanner_status interpolate_shape(point_call *call) {
     return LANNER_OK;
 }
 
-static void interpolate_channel(const point_call *call, size_t channel, size_t first,
-                                size_t count) {
-    const lanner_tensor features = *call->inputs[FEATURES], indices = *call->inputs[INDICES];
-    const lanner_tensor weights = *call->inputs[WEIGHTS], result = call->outputs[0];
+/* Inlined, so that it is compiled without the tests of type where the types are constants. */
+static inline __attribute__((always_inline)) void
+interpolate_as(const point_call *call, size_t channel, size_t first, size_t count,
+               lanner_type feature_type, lanner_type index_type, lanner_type weight_type) {
+    lanner_tensor features = *call->inputs[FEATURES], indices = *call->inputs[INDICES];
+    lanner_tensor weights = *call->inputs[WEIGHTS], result = call->outputs[0];
+    features.type = result.type = feature_type;
+    indices.type = index_type;
+    weights.type = weight_type;
     const size_t row = channel * (size_t)features.shape[2], targets = count / 3;
     for (size_t target = 0; target < targets; target++) {
         double sum = 0;
@@ -89,6 +94,16 @@ static void interpolate_channel(const point_call *call, size_t channel, size_t f
                 number_at(&weights, i) * number_at(&features, row + (size_t)index_at(&indices, i));
         set_number(&result, channel * targets + target, sum);
     }
+}
+
+static void interpolate_channel(const point_call *call, size_t channel, size_t first,
+                                size_t count) {
+    const lanner_type features = call->inputs[FEATURES]->type,
+                      indices = call->inputs[INDICES]->type;
+    const lanner_type weights = call->inputs[WEIGHTS]->type;
+    if (features == LANNER_FLOAT32 && indices == LANNER_INT32 && weights == LANNER_FLOAT32)
+        interpolate_as(call, channel, first, count, LANNER_FLOAT32, LANNER_INT32, LANNER_FLOAT32);
+    else interpolate_as(call, channel, first, count, features, indices, weights);
 }
 
 static lanner_status interpolate_run(point_call *call) {

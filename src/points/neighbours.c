@@ -54,7 +54,7 @@ static void search_leaf(void *context, size_t number, int worker) {
 /* Checks each cloud of a tensor, and gives it a tree with room but no contents. */
 static lanner_status plant_trees(point_call *call, const lanner_tensor *tensor, const char *name,
                                  tree *trees, char *memory) {
-    const cloud all = widen_clouds(call, tensor);
+    const cloud all = widen_clouds(call, tensor, call->inputs[0]);
     const size_t count = (size_t)tensor->shape[1];
     if (!all.xyz) return out_of_memory(call->error);
     for (size_t item = 0; item < (size_t)tensor->shape[0]; item++) {

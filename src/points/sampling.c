@@ -65,7 +65,7 @@ static void sample_cloud(void *context, size_t item, int worker) {
 static lanner_status sampling_run(point_call *call) {
     const lanner_tensor *points = call->inputs[POINTS];
     const size_t items = (size_t)points->shape[0], most = (size_t)points->shape[1];
-    batch work = {call, widen_clouds(call, points),
+    batch work = {call, widen_clouds(call, points, points),
                   .worker_bytes = tree_bytes(most) + tree_scratch_bytes(most)};
     work.memory =
         arena_bytes(&call->memory, (size_t)count_workers(call, items) * work.worker_bytes);

@@ -8,11 +8,23 @@
 static bound_kernel *const bound_variants[ISA_COUNT] = VARIANTS(bound_leaves);
 static curve_kernel *const curve_variants[ISA_COUNT] = VARIANTS(place_on_curve);
 
-cloud widen_clouds(point_call *call, const lanner_tensor *tensor) {
-    const size_t numbers = lanner_tensor_count(tensor);
+/* Map coordinates lose whole metres in float32, which would leave the boxes too loose to prune. */
+static double origin_of(const lanner_tensor *anchor, size_t item, size_t axis) {
+    if (anchor->type != LANNER_FLOAT64 || !anchor->shape[1]) return 0;
+    const double first = number_at(anchor, item * (size_t)anchor->shape[1] * 3 + axis);
+    return fabs(first) < 0x1p50 ? first : 0;
+}
+
+cloud widen_clouds(point_call *call, const lanner_tensor *tensor, const lanner_tensor *anchor) {
+    const size_t numbers = lanner_tensor_count(tensor), each = (size_t)tensor->shape[1] * 3;
     if (tensor->type == LANNER_FLOAT32 && numbers) return (cloud){tensor->data};
     float *xyz = arena_bytes(&call->memory, numbers * sizeof *xyz);
-    for (size_t i = 0; xyz && i < numbers; i++) xyz[i] = (float)number_at(tensor, i);
+    for (size_t row = 0; xyz && row < (size_t)tensor->shape[0] * 3; row++) {
+        const size_t item = row / 3, axis = row % 3;
+        const double origin = origin_of(anchor, item, axis);
+        for (size_t i = item * each + axis; i < (item + 1) * each; i += 3)
+            xyz[i] = (float)(number_at(tensor, i) - origin);
+    }
     return (cloud){xyz, tensor->type == LANNER_FLOAT64 ? tensor->data : NULL};
 }
 
@@ -26,8 +38,11 @@ lanner_status require_finite(const point_call *call, cloud points, const char *n
         const float *at = points.xyz + 3 * i;
         if (isnan(at[0] * 0 + at[1] * 0 + at[2] * 0))
             return fail(call->error, LANNER_INVALID_ARGUMENT,
-                        "expected finite coordinates, found (%g, %g, %g) at %s[%zu, %zu]", at[0],
-                        at[1], at[2], name, item, i);
+                        "expected finite coordinates, found %g at %s[%zu, %zu]",
+                        at[!isfinite(at[0])   ? 0
+                           : !isfinite(at[1]) ? 1
+                                              : 2],
+                        name, item, i);
     }
     return LANNER_OK;
 }

@@ -15,7 +15,7 @@
 
 typedef struct {
     const float *xyz;      /* [count, 3] */
-    const double *precise; /* the same before rounding, if the cloud is float64 */
+    const double *precise; /* a float64 cloud, of which `xyz` is a moved and rounded copy */
     size_t count;
     bool half; /* distances are rounded to float16 after every operation */
 } cloud;
@@ -42,8 +42,9 @@ typedef struct {
 
 static inline size_t groups_of(size_t count) { return (count + FANOUT - 1) / FANOUT; }
 
-/* Every cloud of floats [B, N, 3] as one; NULL in `xyz` if memory ran out. */
-cloud widen_clouds(point_call *call, const lanner_tensor *tensor);
+/* Every cloud of floats [B, N, 3] as one; NULL in `xyz` if memory ran out. Clouds with the same
+ * anchor, which is of their type and batch, are moved alike. */
+cloud widen_clouds(point_call *call, const lanner_tensor *tensor, const lanner_tensor *anchor);
 /* Cloud `item` of those, cut to `length` points. */
 cloud cloud_at(const cloud *all, const lanner_tensor *tensor, size_t item, size_t length);
 lanner_status require_finite(const point_call *call, cloud points, const char *name, size_t item);

@@ -231,7 +231,7 @@ static void test_a_failed_call_returns_nothing(void **state) {
     assert_int_equal(lanner_three_nn(&cloud, &cloud, 1, &distances, &indices, &error),
                      LANNER_INVALID_ARGUMENT);
     assert_string_equal(error.message,
-                        "ThreeNN: expected finite coordinates, found (0, nan, 0) at sources[0, 1]");
+                        "ThreeNN: expected finite coordinates, found nan at sources[0, 1]");
     assert_true(!distances.data && !indices.data);
     assert_int_equal(lanner_knn(&cloud, NULL, 1, 1, &indices, NULL), LANNER_INVALID_ARGUMENT);
 }

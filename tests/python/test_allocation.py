@@ -72,8 +72,31 @@ def large_weights():
     return onnx_model(nodes, {"x": [1, 128, 8, 8]}, constants)
 
 
+def point_clouds():
+    def point(kind, inputs, outputs, **attributes):
+        return node(kind, inputs.split(), outputs.split(), domain="ai.lanner", **attributes)
+
+    grid = {"voxel_size": [0.5] * 3, "range": [-1.0] * 3 + [1.0] * 3}
+    nodes = [
+        node("Cast", ["x"], ["wide"], to=TensorProto.DOUBLE),
+        node("Neg", ["wide"], ["mirrored"]),
+        point("FurthestPointSampling", "wide", "picks", count=70),
+        point("ThreeNN", "wide mirrored", "weights near"),
+        node("Reshape", ["x", "fives"], ["boxes"]),
+        node("ReduceMax", ["boxes"], ["scores"], axes=[1], keepdims=0),
+        point("Voxelization", "boxes", "voxels", **grid),
+        point("VoxelCoordinates", "boxes", "cells", **grid),
+        point("DynamicScatter", "boxes cells", "reduced"),
+        point("BoxOverlap", "boxes boxes", "overlaps", aligned=1),
+        point("BoxNMS", "boxes scores", "kept", threshold=0.5),
+    ]
+    outputs = ["picks", "near", "voxels", "reduced", "overlaps", "kept"]
+    constants = {"fives": np.int64([-1, 5])}
+    return onnx_model(nodes, {"x": [2, 800, 3]}, constants, outputs=outputs, domains=["ai.lanner"])
+
+
 @pytest.mark.parametrize(
-    "make", [control_flow, shapes_from_data, item_by_item, sequence, large_weights]
+    "make", [point_clouds, control_flow, shapes_from_data, item_by_item, sequence, large_weights]
 )
 def test_each_allocation_may_fail(tmp_path, make):
     if not (BUILD / "test_failures").exists():

@@ -1,12 +1,12 @@
 """lanner sample, on every format that it reads and writes."""
 
-import subprocess
+from functools import partial
 
 import numpy as np
 import pytest
 
 from lanner.points import furthest_point_sampling
-from support import BUILD, noise
+from support import command, noise
 
 PLY_TYPES = {"u1": "uchar", "i2": "short", "f4": "float", "f8": "double"}
 ORDERS = {"ascii": "<", "binary_little_endian": "<", "binary_big_endian": ">"}
@@ -20,13 +20,7 @@ TINY = (
 
 @pytest.fixture
 def sample(tmp_path):
-    def run(*arguments, status=0):
-        command = [BUILD / "lanner", "sample", *map(str, arguments)]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-        assert done.returncode == status, done.stderr
-        return done
-
-    return run
+    return partial(command, "sample", cwd=tmp_path)
 
 
 def picks(xyz, count, start=0):
