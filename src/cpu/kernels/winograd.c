@@ -62,22 +62,17 @@ INLINE void transform_input_line(const vf32 *cells, vf32 *result, int side) {
 }
 
 /* Leaves out the division by M'(point), which the output transform makes. */
-INLINE void transform_weight_line(const vf32 *taps, vf32 *result, int side, int kernel) {
+INLINE vf32 transform_weight(const vf32 *taps, int position, int side, int kernel) {
     const int pairs = pair_count(side);
+    if (position >= 2 * pairs) return taps[position == 2 * pairs ? kernel - 1 : 0];
+    const float p = point(side, position / 2);
+    vf32 even = taps[kernel - 1], odd = taps[kernel - 2];
     UNROLL
-    for (int pair = 0; pair < pairs; pair++) {
-        const float p = point(side, pair);
-        vf32 even = taps[kernel - 1], odd = taps[kernel - 2];
-        UNROLL
-        for (int i = kernel - 3; i >= 0; i -= 2) {
-            even = add_times(taps[i], p * p, even);
-            if (i > 0) odd = add_times(taps[i - 1], p * p, odd);
-        }
-        result[2 * pair] = add_times(even, p, odd);
-        result[2 * pair + 1] = add_times(even, -p, odd);
+    for (int i = kernel - 3; i >= 0; i -= 2) {
+        even = add_times(taps[i], p * p, even);
+        if (i > 0) odd = add_times(taps[i - 1], p * p, odd);
     }
-    result[2 * pairs] = taps[kernel - 1];
-    if (has_zero(side)) result[2 * pairs + 1] = taps[0];
+    return add_times(even, position % 2 ? -p : p, odd);
 }
 
 INLINE void transform_output_line(const vf32 *products, vf32 *result, int side, int outputs) {
@@ -232,10 +227,8 @@ INLINE weight_row find_row(int side, int kernel, int row) {
                         vf32_splat(row % 2 ? -p : p)};
 }
 
-/* One channel's weights for a row of positions. Its taps lie `width` floats apart. */
-INLINE void transform_channel(const float *weights, int64_t width, weight_row row, vf32 *result,
-                              int side, int kernel, bool is_edge) {
-    vf32 taps[5];
+/* Transforms one channel's kernel, whose taps lie `width` floats apart, down its columns. */
+INLINE void transform_columns(const float *weights, int64_t width, weight_row row, vf32 *taps, int kernel, bool is_edge) {
     UNROLL
     for (int i = 0; i < kernel; i++) {
         taps[i] = vf32_load(weights + ((is_edge ? row.last : kernel - 1) * kernel + i) * width);
@@ -245,7 +238,7 @@ INLINE void transform_channel(const float *weights, int64_t width, weight_row ro
                 taps[i] =
                     vf32_fma(taps[i], row.point, vf32_load(weights + (y * kernel + i) * width));
     }
-    transform_weight_line(taps, result, side, kernel);
+    
 }
 
 INLINE void transform_weight_row(const winograd_weights *given, int side, int kernel) {
@@ -254,12 +247,12 @@ INLINE void transform_weight_row(const winograd_weights *given, int side, int ke
     for (int64_t k = 0; k < job.depth; k++) {
         for (int64_t j = 0; j < job.width; j += VF32_LANES) {
             const float *weights = job.weights + k * kernel * kernel * job.width + j;
-            vf32 result[MAX_WINOGRAD_SIDE];
-            if (row.is_edge) transform_channel(weights, job.width, row, result, side, kernel, true);
-            else transform_channel(weights, job.width, row, result, side, kernel, false);
+            vf32 taps[5];
+if (row.is_edge) transform_columns(weights, job.width, row, taps, kernel, true);
+else transform_columns(weights, job.width, row, taps, kernel, false);
             UNROLL
             for (int i = 0; i < side; i++)
-                vf32_store(job.transformed + i * job.position_pitch + k * job.width + j, result[i]);
+                vf32_store(job.transformed + i * job.position_pitch + k * job.width + j, transform_weight(taps, i, side, kernel));
         }
     }
 }
@@ -277,8 +270,8 @@ void KERNEL(transform_weights)(const winograd_weights *job) {
 INLINE void multiply_row(const winograd_product *job, int64_t column, int number, int64_t first,
                          uintptr_t *upcoming, int side, int tiles, bool is_edge) {
     const weight_row row = find_row(side, 3, number);
-    const int64_t width = job->width, input_position = job->input_position;
-    const float *inputs = job->inputs + number * side * input_position + first * DIRECT_CHUNK;
+    const int64_t width = job->width;
+    const float *inputs = job->inputs + number * side * DIRECT_POSITION + first * DIRECT_CHUNK;
     const float *weights = job->weights + column;
     float *products =
         job->products + number * side * job->product_position + first * width + column;
@@ -292,13 +285,15 @@ INLINE void multiply_row(const winograd_product *job, int64_t column, int number
     uintptr_t next = *upcoming;
     const uintptr_t stride = (uintptr_t)job->upcoming_stride;
     for (const float *end = inputs + job->depth; inputs < end; inputs++, weights += 9 * width) {
-        vf32 w[MAX_WINOGRAD_SIDE];
-        transform_channel(weights, width, row, w, side, 3, is_edge);
+        vf32 taps[3];
+        transform_columns(weights, width, row, taps, 3, is_edge);
         UNROLL
-        for (int i = 0; i < side * tiles; i++)
-            sums[i / tiles][i % tiles] =
-                vf32_fma(vf32_splat(inputs[i / tiles * input_position + i % tiles * DIRECT_CHUNK]),
-                         w[i / tiles], sums[i / tiles][i % tiles]);
+        for (int i = 0; i < side; i++) {
+            const vf32 weight = transform_weight(taps, i, side, 3);
+            UNROLL
+            for (int j = 0; j < tiles; j++)
+                sums[i][j] = vf32_fma(vf32_splat(inputs[i * DIRECT_POSITION + j * DIRECT_CHUNK]), weight, sums[i][j]);
+        }
         __builtin_prefetch((const void *)next, 0, 2);
         __builtin_prefetch((const void *)(next + stride), 0, 2);
         next += 2 * stride;

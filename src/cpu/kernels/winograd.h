@@ -57,13 +57,16 @@ DECLARE_VARIANTS(winograd_weight_kernel, transform_weights);
  * side tiles at once: the inputs and products must have room for a multiple of that. */
 #define DIRECT_SUMS 24
 #define DIRECT_CHUNK 32
+#define MOST_DIRECT_TILES 12
+/* From one position's inputs to the next's. A constant spares the kernel a register for each. */
+#define DIRECT_POSITION (MOST_DIRECT_TILES * DIRECT_CHUNK + 16)
 typedef struct {
     int side;
     int64_t tile_count, depth, width;
     const float *weights; /* as in winograd_weights */
     const float *inputs;  /* for each position, [tiles][DIRECT_CHUNK] */
     float *products;      /* for each position, [tiles][width] */
-    int64_t input_position, product_position;
+    int64_t product_position;
     bool accumulates;
     int64_t upcoming_stride; /* each step fetches twice so many bytes of the weights that follow */
 } winograd_product;

@@ -19,7 +19,7 @@ static double knob(const char *name, double usual) {
 #define TASK_CYCLES KNOB("K_TASK", 150)
 /* Bytes a cycle: from another core's cache; beyond this core's own; weights from memory, which
  * arithmetic hides; and the part of their cost that it does not hide. */
-#define REMOTE_RATE KNOB("K_REMOTE", 8.0)
+#define REMOTE_RATE KNOB("K_REMOTE", 5.0)
 #define SPILL_RATE KNOB("K_SPILL", 32.0)
 #define STREAM_RATE KNOB("K_STREAM", 10.0)
 #define EXPOSED_STREAM_RATE KNOB("K_EXPOSED", 96.0)
@@ -107,7 +107,7 @@ static double phase_cost(const machine *cpu, phase *group) {
         }
     }
     const double passes = whole.weights > cpu->cache_bytes - room ? (double)group->bands : 1;
-    double cost = spilled / SPILL_RATE + whole.remote / REMOTE_RATE;
+    double cost = whole.shared / KNOB("K_SHARED", 100) + spilled / SPILL_RATE + whole.remote / REMOTE_RATE;
     for (size_t i = 0; i < group->count; i++)
         cost += step_cost(group, group->steps[i], rows[i], passes);
     return cost + (parts * group->column_parts > 1 ? SYNC_CYCLES : 0);

@@ -4,7 +4,10 @@
 
 #include <string.h>
 
+#include <stdlib.h>
 #define PAGE_BYTES 4096
+/* The most that is spent on keeping each line with one core. */
+#define SPARE_BYTES ((size_t)24 << 20)
 
 typedef struct {
     size_t offset, bytes;
@@ -15,14 +18,30 @@ typedef struct {
 typedef struct {
     claim *claims;
     size_t count, peak;
+bool keeps_shape; /* a claim's room goes only to another of the same size */
 } region;
+
+static size_t take_same_room(region *memory, claim wanted, size_t first_step) {
+    claim *best = NULL;
+    for (claim *old = memory->claims; old < memory->claims + memory->count; old++)
+        if (old->bytes == wanted.bytes && old->last_step < first_step && (!best || old->last_step > best->last_step)) best = old;
+    if (!best) {
+        best = &memory->claims[memory->count++];
+        best->offset = memory->peak;
+        memory->peak = size_sum(memory->peak, wanted.bytes);
+    }
+    *best = (claim){best->offset, wanted.bytes, wanted.last_step};
+    return best->offset;
+}
 
 /* Takes the first gap that fits and has been free since before `first_step`. */
 static size_t take_room(region *memory, size_t bytes, size_t first_step, size_t last_step) {
-    size_t kept = 0;
+    bytes = size_sum(bytes, CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+if (memory->keeps_shape) return take_same_room(memory, (claim){0, bytes, last_step}, first_step);
+size_t kept = 0;
     for (size_t i = 0; i < memory->count; i++)
         if (memory->claims[i].last_step >= first_step) memory->claims[kept++] = memory->claims[i];
-    bytes = size_sum(bytes, CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    
     size_t offset = 0, place = 0;
     for (; place < kept && memory->claims[place].offset - offset < bytes; place++)
         offset = size_sum(memory->claims[place].offset, memory->claims[place].bytes);
@@ -55,21 +74,37 @@ static size_t whole_pages(size_t bytes) {
     return size_sum(bytes, PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
 }
 
+static size_t place_all(const phase *phases, size_t count, region memory, size_t most_bytes) {
+    for (size_t i = 0; i < count && memory.peak <= most_bytes; i++) place_new(&phases[i], IN_WORKSPACE, true, &memory);
+    return memory.peak;
+}
+
+/* A cache line that another core last used is slow to write. Buffers of one size are divided among the
+ * lanes alike, so if room goes only to its like, every line stays with one core. */
+static size_t place_shared(const phase *phases, size_t count, int lanes, claim *claims) {
+    const size_t tight = place_all(phases, count, (region){claims}, SIZE_MAX);
+    if (lanes == 1 || getenv("K_TIGHT")) return tight;
+    const size_t allowed = size_sum(tight, SPARE_BYTES);
+    const size_t roomy = place_all(phases, count, (region){claims, .keeps_shape = true}, allowed);
+    return roomy <= allowed ? roomy : place_all(phases, count, (region){claims}, SIZE_MAX);
+}
+
 void place_buffers(builder *build, const phase *phases, size_t count, schedule *code) {
     size_t uses = 1;
     for (size_t i = 0; i < code->base.step_count; i++) uses += code->steps[i]->operand_count;
-    region shared = {BUILD_NEW(build, claim, uses)}, own = {BUILD_NEW(build, claim, uses)};
+    claim *claims = BUILD_NEW(build, claim, uses);
+region own = {claims};
     if (!build_ok(build)) return;
     for (const phase *group = phases; group < phases + count; group++) {
         size_t scratch = 0;
         for (size_t i = 0; i < group->count; i++)
             scratch = MAX(scratch, group->steps[i]->scratch_bytes);
         take_room(&own, scratch, group->first, group->first + group->count - 1);
-        place_new(group, IN_WORKSPACE, true, &shared);
+        
         place_new(group, IN_LANE, true, &own);
         place_new(group, IN_LANE, false, &own);
     }
-    code->shared_bytes = whole_pages(shared.peak);
+    code->shared_bytes = whole_pages(place_shared(phases, count, code->lane_count, claims));
     code->lane_bytes = whole_pages(own.peak);
     code->base.workspace_bytes =
         size_sum(code->shared_bytes, size_product(code->lane_bytes, (size_t)code->lane_count));

@@ -1,5 +1,5 @@
 /* Runs Winograd convolution. For each block of tiles: transforms the input, multiplies at each
- * position, and transforms back, all within one core's cache. */
+ * position, and transforms back. */
 #include "cpu/steps/winograd.h"
 
 /* Floats ahead of the stored weights in use, which covers the time that memory takes. */
@@ -75,8 +75,7 @@ static void multiply_in_registers(const winograd_step *self, const tile_block *b
     const int64_t bytes = self->shape.taps * self->layout.lanes * (int64_t)sizeof(float);
     self->multiply_untransformed(&(winograd_product){
         self->side, block->count, weights->depth, weights->width, weights->weights,
-        chunk_inputs(self, block, channel), block->products, self->input_position,
-        self->product_position, channel > 0, divide_up(bytes, 2 * passes)});
+        chunk_inputs(self, block, channel), block->products, self->product_position, channel > 0, divide_up(bytes, 2 * passes)});
 }
 
 /* `offset` is that of the panel in the packed weights. */

@@ -5,7 +5,8 @@
 #include "cpu/kernels/winograd.h"
 #include "cpu/steps/layer.h"
 
-#define MOST_BLOCK_TILES 64
+/* Such a block may outgrow a core's own cache, which costs less than streaming the weights more often. */
+#define MOST_BLOCK_TILES 56
 
 /* Where transformed weights come from. They are up to seven times as large as the packed ones, so
  * for a few tiles streaming them would cost more than the arithmetic that they save. */

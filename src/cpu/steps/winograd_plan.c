@@ -30,24 +30,16 @@ static int64_t tile_count(const problem *layer, int side) {
     return layer->batch * divide_up(size[1], outputs) * divide_up(size[2], outputs);
 }
 
-static int64_t fitting_tiles(const problem *layer, int side, int64_t least) {
-    const int64_t tile_bytes = (int64_t)side * side *
-                               (layer->channels + layer->target->panel_columns) *
-                               (int64_t)sizeof(float);
-    return clamp((int64_t)(layer->target->cache_bytes * KN("K_WSHARE", 0.5)) / tile_bytes / 8 * 8,
-                 least, MOST_BLOCK_TILES);
-}
-
 static method estimate(const problem *layer, int side, weight_source source) {
     const int64_t lanes = layer->target->lanes, channels = layer->channels,
                   at_once = DIRECT_SUMS / side;
     const double positions = side * side, vectors = (double)divide_up(layer->columns, lanes);
     const double weight_vectors = positions * vectors * (double)channels;
-    const int64_t most_chunk = source == STORED ? KN("K_SCHUNK", 128) : KN("K_CHUNK", 64);
+    const int64_t most_chunk = source == STORED ? 128 : 96;
     method result = {
         side,
         source,
-        fitting_tiles(layer, side, source == STORED ? KN("K_SLEAST", 16) : KN("K_LEAST", 32)),
+        MOST_BLOCK_TILES,
         round_up(divide_up(channels, divide_up(channels, most_chunk)), lanes),
         .input_cycles = 5 * positions * (double)divide_up(channels, lanes),
         .tile_cycles = 0.53 * weight_vectors + 5 * positions * vectors,
@@ -56,7 +48,7 @@ static method estimate(const problem *layer, int side, weight_source source) {
     if (source == IN_CACHE) result.block_cycles += weight_vectors * (double)lanes / 4;
     if (source == IN_REGISTERS) {
         tiles = round_up(tiles, at_once);
-        result.block_tiles = MAX(result.block_tiles / at_once, 1) * at_once;
+        result.block_tiles = MOST_DIRECT_TILES;
         result.chunk = DIRECT_CHUNK;
         result.tile_cycles += weight_vectors * (double)(side + 7) / 2 / (double)(at_once * side);
         result.block_cycles = 0;
@@ -168,7 +160,7 @@ bool winograd_steps(lowering *lower, const node *layer, const geometry *shape) {
         .channels = channels,
         .block_tiles = chosen.block_tiles,
         .chunk = chosen.chunk,
-        .input_position = position_pitch(chosen.block_tiles * chosen.chunk),
+        .input_position = chosen.source == IN_REGISTERS ? DIRECT_POSITION : position_pitch(chosen.block_tiles * chosen.chunk),
         .weight_position = chosen.source == IN_CACHE ? position_pitch(chosen.chunk * width) : 0,
         .product_position = position_pitch(chosen.block_tiles * width),
         .multiply = PICK(multiply_panel, target->isa),
