@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 """Check and time Lanner beside ONNX Runtime and OpenVINO on transformer and audio models.
 
-Models come from huggingface.co. ViT, whisper and distilgpt2 are exported on first use, which
-needs `pip install optimum-onnx`. silero-vad and magika join if their files are given. The engines take
-turns in short rounds, in processes of their own that are suspended while they wait. Figures are
-median milliseconds for one call through each engine's Python API.
+Models come from huggingface.co. ViT, whisper and distilgpt2 are exported on first use, which needs
+`pip install optimum-onnx`. silero-vad and magika join if NAME/model.onnx is in the folder of
+models. The engines take turns in short rounds, in processes of their own that are suspended while
+they wait. Figures are median milliseconds for one call through each engine's Python API.
 """
 
 from __future__ import annotations

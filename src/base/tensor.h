@@ -6,6 +6,9 @@
 #include "base/status.h"
 
 bool type_is_float(lanner_type type);
+static inline bool type_is_half(lanner_type type) {
+    return type == LANNER_FLOAT16 || type == LANNER_BFLOAT16;
+}
 
 /* Counts the elements of a tensor, after checking its type, rank, sizes and `most_bytes`. */
 lanner_status count_elements(lanner_type type, int rank, const int64_t *shape, size_t most_bytes,

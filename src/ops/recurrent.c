@@ -241,8 +241,8 @@ static value *transpose_matrix(builder *build, value *matrix) {
                 INPUTS(matrix));
 }
 
-void emit_recurrent(builder *build, const recurrent_settings *settings,
-                    const recurrent_inputs *inputs, value **outputs) {
+static void emit_cells(builder *build, const recurrent_settings *settings,
+                       const recurrent_inputs *inputs, value **outputs) {
     value *gates = emit(build, &matmul_operator, &(matmul_settings){.transposed_weights = true},
                         INPUTS(inputs->x, inputs->input_weights, inputs->input_bias));
     emit_node(build, &recurrent_operator, settings,
@@ -250,4 +250,23 @@ void emit_recurrent(builder *build, const recurrent_settings *settings,
                      inputs->lengths, inputs->hidden, inputs->cell, inputs->peepholes,
                      transpose_matrix(build, inputs->projection)),
               outputs, settings->cell == CELL_LSTM ? 3 : 2);
+}
+
+void emit_recurrent(builder *build, const recurrent_settings *settings,
+                    const recurrent_inputs *inputs, value **outputs) {
+    const value *weights = inputs->state_weights;
+    if (!weights || !has_shape(weights) || !type_is_half(weights->type)) {
+        emit_cells(build, settings, inputs, outputs);
+        return;
+    }
+    /* As with every layer, 16-bit floats are computed in float32. */
+    recurrent_inputs wide = *inputs;
+    value **floats[] = {&wide.x,          &wide.input_weights, &wide.state_weights,
+                        &wide.input_bias, &wide.state_bias,    &wide.hidden,
+                        &wide.cell,       &wide.peepholes,     &wide.projection};
+    for (size_t i = 0; i < COUNT_OF(floats); i++)
+        if (*floats[i]) *floats[i] = emit_cast(build, *floats[i], LANNER_FLOAT32);
+    emit_cells(build, settings, &wide, outputs);
+    for (int i = 0; i < (settings->cell == CELL_LSTM ? 3 : 2); i++)
+        outputs[i] = emit_cast(build, outputs[i], weights->type);
 }

@@ -79,6 +79,8 @@ static bool match_scores(value *scores, int steps, attention_match *match) {
         match->settings.scale *= (float)number;
         return match_scores(scaled, steps, match);
     }
+    value *shifted = without_addend(scores, &number);
+    if (shifted && number == 0) return match_scores(shifted, steps, match);
     if (binary_operands(scores, BINARY_ADD))
         return match_masked(self, 0, steps, match) || match_masked(self, 1, steps, match);
     for (int input = 1; self->op == &where_operator && input <= 2; input++)

@@ -22,7 +22,7 @@ static value *widened(builder *build, value *x) {
 value *widen_half_weights(builder *build, const node *self) {
     if (!is_layer(self)) return NULL;
     const value *weights = self->inputs[LAYER_WEIGHTS];
-    if (!weights->data || !is_half(weights->type)) return NULL;
+    if (!weights->data || !type_is_half(weights->type)) return NULL;
     value *inputs[LAYER_INPUT_COUNT] = {0};
     for (int i = 0; i < LAYER_INPUT_COUNT; i++)
         if (self->inputs[i]) inputs[i] = widened(build, self->inputs[i]);
@@ -45,7 +45,7 @@ static bool should_widen(const node *self) {
     static const operator_record *const moving[] = {
         &reshape_operator, &transpose_operator, &slice_operator,  &concat_operator,
         &expand_operator,  &pad_operator,       &gather_operator, &where_operator};
-    if (self->prepared || !is_half(self->outputs[0]->type)) return false;
+    if (self->prepared || !type_is_half(self->outputs[0]->type)) return false;
     if (is_among(self->op, computing, COUNT_OF(computing))) return true;
     for (size_t i = 0; i < self->input_count; i++)
         if (before_narrowing(self->inputs[i])) return is_among(self->op, moving, COUNT_OF(moving));
@@ -60,7 +60,7 @@ value *widen_halves(builder *build, const node *self) {
     if (!inputs) return NULL;
     for (size_t i = 0; i < self->input_count; i++) {
         value *input = self->inputs[i];
-        inputs[i] = input && is_half(input->type) ? widened(build, input) : input;
+        inputs[i] = input && type_is_half(input->type) ? widened(build, input) : input;
     }
     return emit_narrowing(build, emit_variant(build, self, self->settings, inputs),
                           self->outputs[0]->type);

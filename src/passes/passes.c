@@ -21,7 +21,7 @@ static value *simplify_or_recognize(builder *build, const node *self) {
 
 static bool has_halves(const graph *network) {
     for (size_t i = 0; i < network->node_count; i++)
-        if (is_half(network->nodes[i]->outputs[0]->type)) return true;
+        if (type_is_half(network->nodes[i]->outputs[0]->type)) return true;
     return false;
 }
 

@@ -17,10 +17,6 @@ void rewrite_graph(builder *build, rewrite_rule *rule, bool merges_twins);
 rewrite_rule simplify_node, recognize_activation, recognize_normalization, recognize_attention;
 rewrite_rule widen_halves, widen_half_weights, fold_channel_constants, fuse_epilogue, fuse_formula;
 
-static inline bool is_half(lanner_type type) {
-    return type == LANNER_FLOAT16 || type == LANNER_BFLOAT16;
-}
-
 /* The value's producer if it is this operator, else NULL. `tensor` may be NULL in all of these. */
 static inline const node *made_by(const value *tensor, const operator_record *op) {
     return tensor && tensor->producer && tensor->producer->op == op ? tensor->producer : NULL;

@@ -205,6 +205,14 @@ def test_exported_attention_is_one_step(style, batch):
     assert [step.kernel for step in steps if step.multiply_adds] == ["attention"]
 
 
+@pytest.mark.parametrize("mask", [np.zeros((5, 7)), np.ones((5, 7)), noise(5, 1), noise(7, 5).T])
+def test_attention_takes_a_mask_of_any_shape(mask):
+    g = Graph()
+    scores = g.Add(g.MatMul(g.input(1, 2, 5, 6), g.input(1, 2, 6, 7)), np.float32(mask))
+    steps = g.check(g.MatMul(g.Softmax(scores), g.input(1, 2, 7, 6)))
+    assert [step.kernel for step in steps if step.multiply_adds] == ["attention"]
+
+
 def test_attention_whose_weights_are_returned_or_whose_mask_is_scaled_keeps_its_meaning():
     g = Graph()
     scores = g.MatMul(g.input(1, 2, 5, 6), g.input(1, 2, 6, 7))

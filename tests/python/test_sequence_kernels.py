@@ -25,14 +25,14 @@ def masks(queries, keys):
     padding[1, ..., keys // 2 + 1 :] = np.finfo(np.float32).min
     late = noise(queries, keys)
     late[:, : keys - 1] = -np.inf
-    return {"none": None, "padding": padding, "full": noise(2, 4, queries, keys), "late": late}
+    return {"padding": padding, "full": noise(2, 4, queries, keys), "late": late}
 
 
 @pytest.mark.parametrize("mask", ["none", "padding", "full", "late"])
 @pytest.mark.parametrize("causal", [0, 1])
 @pytest.mark.parametrize(
     ("queries", "keys", "depth", "width"),
-    [(1, 1, 1, 1), (1, 70, 16, 16), (3, 5, 7, 2), (17, 64, 32, 9), (67, 131, 5, 33)],
+    [(1, 1, 1, 1), (1, 270, 16, 83), (3, 5, 7, 2), (17, 64, 32, 9), (67, 261, 5, 33)],
 )
 def test_attention(queries, keys, depth, width, causal, mask):
     g = Graph(opset=23)
@@ -49,7 +49,10 @@ def test_normalisation(shape, offset):
     g = Graph(opset=23)
     x, axis = g.input(data=noise(*shape) + np.float32(offset)), 2 if len(shape) == 4 else -1
     scale, bias = g.weights(*shape[axis:]), g.input(*shape[axis:])
-    layer, root = g.LayerNormalization(x, scale, bias, axis=axis), g.RMSNormalization(x, scale, axis=axis)
+    layer, root = (
+        g.LayerNormalization(x, scale, bias, axis=axis),
+        g.RMSNormalization(x, scale, axis=axis),
+    )
     assert kernels(g.check(layer, root, threads=2, tolerance=2e-6)) == {"normalize"}
 
 
@@ -118,14 +121,37 @@ def test_casts(source):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, *INTEGERS])
-@pytest.mark.parametrize("shapes", [((), ()), ((5, 1), (257,)), ((3, 64), (3, 64)), ((600, 3), (1,))])
+@pytest.mark.parametrize(
+    "shapes", [((), ()), ((5, 1), (257,)), ((3, 64), (3, 64)), ((600, 3), (1,))]
+)
 def test_comparisons_selection_and_integer_arithmetic(dtype, shapes):
     g = Graph(opset=18)
     a, b = (g.input(data=samples(dtype, *shape, seed=i)) for i, shape in enumerate(shapes))
     tests = [g.Equal(a, b), g.Less(a, b), g.Not(g.GreaterOrEqual(a, b))]
     outputs = [*tests, g.Where(tests[1], b, a)]
-    outputs += [getattr(g, name)(*pair) for name in ("And", "Or", "Xor") for pair in itertools.pairwise(tests)]
+    outputs += [
+        getattr(g, name)(*pair)
+        for name in ("And", "Or", "Xor")
+        for pair in itertools.pairwise(tests)
+    ]
     if dtype in INTEGERS:
         outputs += [getattr(g, name)(a, b) for name in ("Add", "Sub", "Mul", "Div", "Mod", "Max")]
         outputs += [g.Abs(a), g.BitwiseNot(a)]
     assert "mixed" in kernels(g.check(*outputs, threads=2, tolerance=0))
+
+
+@pytest.mark.parametrize(("channels", "size"), [(8, (1, 3)), (19, (5, 7)), (70, (33, 31))])
+def test_instance_norm_between_convolutions_copies_nothing(channels, size):
+    g = Graph()
+    x = g.Conv(g.input(2, 3, *size), g.weights(channels, 3, 1, 1), np.float32([30] * channels))
+    y = g.InstanceNormalization(x, g.weights(channels), g.weights(channels))
+    steps = g.check(g.Conv(y, g.weights(1, channels, 1, 1)), threads=2, tolerance=1e-4)
+    assert "normalize" in kernels(steps)
+    assert "copy" not in [step.kernel for step in steps if step.kind == "InstanceNormalization"]
+
+
+def test_half_float_cells_are_computed_in_single_precision():
+    g = Graph()
+    x, *weights = (noise(*shape, dtype=np.float16) for shape in [(4, 2, 3), (1, 20, 3), (1, 20, 5)])
+    outputs = g.LSTM(g.input(data=x), *weights, hidden_size=5, outputs=3)
+    assert "recurrent" in kernels(g.check(*outputs, tolerance=1e-3))

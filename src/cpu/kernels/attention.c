@@ -223,7 +223,87 @@ static void attend_panel(query_panel *panel, const float *scales) {
     write_results(panel);
 }
 
+/* ---- A few queries, as in decoding, go one at a time with the depth in the lanes. ---- */
+
+#define VALUE_VECTORS 4
+
+/* Pads the scores to whole vectors, and returns the largest. */
+static float score_for_query(const attention_head *head, int64_t query, int64_t key, int64_t keys,
+                             float *scores) {
+    const float *x = head->queries + query * head->query_pitch;
+    const float *mask = head->mask ? head->mask + query * head->mask_pitch + key : NULL;
+    const int64_t depth = head->depth, whole = depth / VF32_LANES * VF32_LANES;
+    for (int64_t k = 0; k < keys; k++) {
+        const float *row = head->keys + (key + k) * head->key_pitch;
+        vf32 sum = vf32_load_partial(x + whole, (size_t)(depth - whole)) *
+                   vf32_load_partial(row + whole, (size_t)(depth - whole));
+        for (int64_t i = 0; i < whole; i += VF32_LANES)
+            sum = vf32_fma(vf32_load(x + i), vf32_load(row + i), sum);
+        scores[k] = vf32_sum_of_lanes(sum) * head->settings->scale + (mask ? mask[k] : 0);
+    }
+    vf32 largest = vf32_splat(-INFINITY);
+    vf32_store(scores + keys, largest);
+    for (int64_t k = 0; k < keys; k += VF32_LANES)
+        largest = vf32_max(largest, vf32_load(scores + k));
+    return vf32_max_of_lanes(largest);
+}
+
+static void add_for_query(const attention_head *head, int64_t key, int64_t keys,
+                          const float *weights, float decay, float *output) {
+    for (int64_t first = 0; first < head->value_depth; first += VALUE_VECTORS * VF32_LANES) {
+        const float *values = head->values + key * head->value_pitch;
+        int64_t at[VALUE_VECTORS];
+        size_t lanes[VALUE_VECTORS];
+        vf32 sums[VALUE_VECTORS];
+        UNROLL
+        for (int j = 0; j < VALUE_VECTORS; j++) {
+            at[j] = MIN(first + j * VF32_LANES, head->value_depth);
+            lanes[j] = lanes_at(at[j], head->value_depth);
+            sums[j] = vf32_load_partial(output + at[j], lanes[j]) * decay;
+        }
+        for (int64_t k = 0; k < keys; k++) {
+            const float *row = values + k * head->value_pitch;
+            UNROLL
+            for (int j = 0; j < VALUE_VECTORS; j++)
+                sums[j] = vf32_fma(vf32_splat(weights[k]), vf32_load_partial(row + at[j], lanes[j]),
+                                   sums[j]);
+        }
+        UNROLL
+        for (int j = 0; j < VALUE_VECTORS; j++)
+            vf32_store_partial(output + at[j], sums[j], lanes[j]);
+    }
+}
+
+static void attend_query(const attention_head *head, int64_t query) {
+    float *output = head->output + query * head->output_pitch, scores[KEY_BLOCK + VF32_LANES];
+    const size_t bytes = (size_t)head->value_depth * sizeof(float);
+    const int64_t seen = visible_keys(head->settings, head->first_query + query, head->key_count);
+    float largest = -INFINITY, total = 0;
+    memset(output, 0, bytes);
+    for (int64_t key = 0; key < seen; key += KEY_BLOCK) {
+        const int64_t keys = MIN(seen - key, KEY_BLOCK);
+        const float before = largest;
+        largest = fmaxf(largest, score_for_query(head, query, key, keys, scores));
+        const float shift = largest == -INFINITY ? 0 : largest;
+        const float decay = quick_exp(vf32_splat(before - shift))[0];
+        vf32 sum = {0};
+        for (int64_t k = 0; k < keys; k += VF32_LANES) {
+            const vf32 weights = quick_exp(vf32_load(scores + k) - shift);
+            vf32_store(scores + k, weights);
+            sum += weights;
+        }
+        total = total * decay + vf32_sum_of_lanes(sum);
+        add_for_query(head, key, keys, scores, decay, output);
+    }
+    if (head->settings->clears_nan && !(total > 0)) memset(output, 0, bytes);
+    else add_for_query(head, 0, 0, scores, 1 / total, output);
+}
+
 void KERNEL(attend_head)(const attention_head *head) {
+    if (has_few_queries(head->query_count, VF32_LANES)) {
+        for (int64_t query = 0; query < head->query_count; query++) attend_query(head, query);
+        return;
+    }
     float scales[PANEL_COLUMNS];
     for (int i = 0; i < PANEL_COLUMNS; i++) scales[i] = head->settings->scale;
     for (int64_t first = 0; first < head->query_count;) {

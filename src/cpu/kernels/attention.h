@@ -25,6 +25,9 @@ static inline int64_t attention_scratch_rows(int64_t depth, int64_t value_depth)
     return depth + ATTENTION_KEY_BLOCK + value_depth + TALLEST_TILE;
 }
 
+/* So few would leave most lanes of a vector empty, and are taken one at a time. */
+static inline bool has_few_queries(int64_t queries, int64_t lanes) { return queries <= lanes / 4; }
+
 typedef void attention_kernel(const attention_head *head);
 DECLARE_VARIANTS(attention_kernel, attend_head);
 

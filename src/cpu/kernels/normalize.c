@@ -1,4 +1,4 @@
-/* Normalises rows in three passes, so that a small spread survives a large mean. */
+/* Normalises in three passes, so that a small spread survives a large mean. */
 #include "cpu/kernels/normalize.h"
 
 #include "cpu/kernels/math.h"
@@ -57,5 +57,63 @@ void KERNEL(normalize_rows)(const row_block *block, const normalize_settings *se
             if (bias) v += vf32_load_partial(bias + i, lanes);
             vf32_store_partial(y + i, v, lanes);
         }
+    }
+}
+
+/* Columns are taken so many vectors at a time, and summed in pieces of so many rows. */
+#define STRIP 16
+#define PIECE 128
+
+typedef struct {
+    vf32 sums[STRIP], squares[STRIP];
+} column_moments;
+
+static void sum_columns(const row_block *strip, const vf32 *centres, column_moments *total) {
+    *total = (column_moments){0};
+    for (int64_t first = 0; first < strip->rows; first += PIECE)
+        for (int64_t j = 0; j * VF32_LANES < strip->columns; j++) {
+            const size_t lanes = lanes_at(j * VF32_LANES, strip->columns);
+            vf32 sum = {0}, squares = {0};
+            for (int64_t row = first; row < MIN(first + PIECE, strip->rows); row++) {
+                const float *x = strip->input + row * strip->input_pitch + j * VF32_LANES;
+                const vf32 offset = vf32_load_partial(x, lanes) - centres[j];
+                sum += offset;
+                squares += offset * offset;
+            }
+            total->sums[j] += sum;
+            total->squares[j] += squares;
+        }
+}
+
+static void normalize_strip(const row_block *strip, const normalize_settings *settings) {
+    const float share = 1 / (float)strip->rows;
+    vf32 centres[STRIP] = {0}, missed[STRIP] = {0}, factors[STRIP];
+    column_moments about;
+    if (!settings->uncentred) {
+        sum_columns(strip, centres, &about);
+        for (int j = 0; j < STRIP; j++) centres[j] = about.sums[j] * share;
+    }
+    sum_columns(strip, centres, &about);
+    for (int j = 0; j < STRIP; j++) {
+        if (!settings->uncentred) missed[j] = about.sums[j] * share;
+        const vf32 variance = about.squares[j] * share - missed[j] * missed[j];
+        factors[j] = 1 / vf32_sqrt(vf32_max((vf32){0}, variance) + settings->epsilon);
+    }
+    for (int64_t row = 0; row < strip->rows; row++)
+        for (int64_t j = 0, i = 0; i < strip->columns; j++, i += VF32_LANES) {
+            const size_t lanes = lanes_at(i, strip->columns);
+            const vf32 x = vf32_load_partial(strip->input + row * strip->input_pitch + i, lanes);
+            vf32_store_partial(strip->output + row * strip->output_pitch + i,
+                               (x - centres[j] - missed[j]) * factors[j], lanes);
+        }
+}
+
+void KERNEL(normalize_columns)(const row_block *block, const normalize_settings *settings) {
+    for (int64_t first = 0; first < block->columns; first += STRIP * VF32_LANES) {
+        row_block strip = *block;
+        strip.input += first;
+        strip.output += first;
+        strip.columns = MIN(block->columns - first, STRIP * VF32_LANES);
+        normalize_strip(&strip, settings);
     }
 }

@@ -45,12 +45,18 @@ static lanner_status run_attention(const task *work) {
     return LANNER_OK;
 }
 
-static view with_contiguous_rows(lowering *lower, const value *tensor) {
-    const view source = view_of(lower, tensor);
-    const int last = source.rank - 1;
-    return last < 0 || source.shape[last] == 1 || source.strides[last] == 1
-               ? source
-               : dense_input(lower, tensor);
+/* A mask may have to be spread along its rows, which have `length` elements. */
+static view with_contiguous_rows(lowering *lower, const value *tensor, int64_t length) {
+    view source = view_of(lower, tensor);
+    const int rank = MAX(source.rank, 1);
+    int64_t shape[MAX_RANK];
+    for (int axis = 0; axis < rank; axis++)
+        shape[axis] = axis + 1 < rank ? source.shape[axis] : length;
+    source = broadcast(&source, rank, shape);
+    if (length == 1 || source.strides[rank - 1] == 1) return source;
+    const view copy = temporary(lower, sizeof(float), rank, shape, plain_order(), true);
+    copy_view(lower, &copy, &source);
+    return copy;
 }
 
 static void describe_heads(attention_step *self, const view *views) {
@@ -78,10 +84,12 @@ bool attention_steps(lowering *lower, const node *self) {
     const value *mask = self->inputs[ATTENTION_MASK];
     if (output->type != LANNER_FLOAT32 || !keys->count) return false;
     const int64_t *shape = output->shape, key_count = keys->shape[2];
-    if (mask && (mask->rank ? mask->shape[mask->rank - 1] : 1) != key_count) return false;
     view views[OUTPUT + 1] = {0};
     for (int i = 0; i < OUTPUT; i++)
-        if (self->inputs[i]) views[i] = with_contiguous_rows(lower, self->inputs[i]);
+        if (self->inputs[i])
+            views[i] =
+                with_contiguous_rows(lower, self->inputs[i],
+                                     i == ATTENTION_MASK ? key_count : self->inputs[i]->shape[3]);
     if (mask)
         views[ATTENTION_MASK] =
             broadcast(&views[ATTENTION_MASK], SHAPE(shape[0], shape[1], shape[2], key_count));
@@ -104,9 +112,10 @@ bool attention_steps(lowering *lower, const node *self) {
     if (mask) added->operands[ATTENTION_MASK] = read_all(&views[ATTENTION_MASK]);
     added->operands[OUTPUT] = write_rows(lower, &views[OUTPUT], 2);
     added->columns = shape[1];
-    added->quantum = lower->target->lanes;
-    added->cell_cost =
-        vector_cost(lower, key_count, (double)(keys->shape[3] + shape[3]) / 2 + 10) + 20;
+    const bool few = has_few_queries(shape[2], lower->target->lanes);
+    added->quantum = few ? 1 : lower->target->lanes;
+    const double cycles = (double)(keys->shape[3] + shape[3]) / 2 + 10;
+    added->cell_cost = vector_cost(lower, key_count, few ? 4 * cycles : cycles) + 20;
     added->scratch_bytes =
         (size_t)(attention_scratch_rows(keys->shape[3], shape[3]) * lower->target->panel_columns) *
         sizeof(float);
