@@ -135,12 +135,17 @@ static lanner_status softmax_shape(node *self, lanner_error *error) {
 
 static void softmax_line(const operands *call, int64_t begin, int64_t end, int64_t step) {
     const bool logarithm = ((const softmax_settings *)call->node->settings)->logarithm;
-    double largest = -INFINITY, sum = 0;
+    double largest = -INFINITY, peaks = 0, rest = 0;
     for (int64_t i = begin; i < end; i += step) largest = fmax(largest, input_element(call, 0, i));
-    for (int64_t i = begin; i < end; i += step) sum += exp(input_element(call, 0, i) - largest);
+    /* The sum is kept less one, so that the logarithm of a near certainty keeps its digits. */
+    for (int64_t i = begin; i < end; i += step) {
+        const double power = exp(input_element(call, 0, i) - largest);
+        *(power == 1 ? &peaks : &rest) += power;
+    }
+    rest += peaks - 1;
     for (int64_t i = begin; i < end; i += step) {
         const double shifted = input_element(call, 0, i) - largest;
-        set_output(call, i, logarithm ? shifted - log(sum) : exp(shifted) / sum);
+        set_output(call, i, logarithm ? shifted - log1p(rest) : exp(shifted) / (1 + rest));
     }
 }
 

@@ -94,17 +94,21 @@ void KERNEL(softmax_rows)(const row_block *given, bool logarithm) {
         const float *input = block.input + row * block.input_pitch;
         float *output = block.output + row * block.output_pitch;
         const float largest = combine_row(REDUCE_MAX, input, block.columns);
-        vf32 sums = {0};
+        /* The logarithm of a near certainty needs the largest powers, each 1, summed apart. */
+        vf32 sums = {0}, peaks = {0};
         for (int64_t i = 0; i < block.columns; i += VF32_LANES) {
             const size_t lanes = lanes_at(i, block.columns);
             const vf32 shifted = load_or(input + i, lanes, vf32_splat(-INFINITY)) - largest;
             const vf32 power = vf32_exp(shifted);
-            sums += power;
+            const vf32 peak = logarithm ? vf32_select(power == 1, power, (vf32){0}) : (vf32){0};
+            sums += power - peak;
+            peaks += peak;
             vf32_store_partial(output + i, logarithm ? shifted : power, lanes);
         }
         const float sum = vf32_sum_of_lanes(sums);
         const vf32 factor = vf32_splat(logarithm ? 1 : 1 / sum),
-                   shift = vf32_splat(logarithm ? -logf(sum) : 0);
+                   shift =
+                       vf32_splat(logarithm ? -log1pf(sum + (vf32_sum_of_lanes(peaks) - 1)) : 0);
         for (int64_t i = 0; i < block.columns; i += VF32_LANES) {
             const size_t lanes = lanes_at(i, block.columns);
             vf32_store_partial(
