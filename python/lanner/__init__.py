@@ -8,10 +8,12 @@ import importlib
 import importlib.util
 from types import ModuleType
 
+from lanner._builder import Builder
 from lanner._convert import Error
 from lanner._devices import Device, devices
 from lanner._model import Model, Step, Summary, TensorInfo, load
 from lanner._native import version as __version__
+from lanner._operator import Operator
 from lanner._session import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -26,6 +28,7 @@ from lanner._session import (
 )
 
 __all__ = [
+    "Builder",
     "Device",
     "Error",
     "ExecutionMode",
@@ -34,6 +37,7 @@ __all__ = [
     "Model",
     "ModelMetadata",
     "NodeArg",
+    "Operator",
     "RunOptions",
     "SessionOptions",
     "Step",

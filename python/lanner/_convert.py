@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 # Both follow the enumerations of lanner.h.
 STATUS_NAMES = (
@@ -78,6 +78,14 @@ def dtype_of(code: int) -> np.dtype[Any]:
     except ImportError:
         raise Error("bfloat16 arrays need the ml_dtypes package", "unsupported") from None
     return dtype
+
+
+def type_code(dtype: DTypeLike) -> int:
+    """Return the library's type for one of NumPy's."""
+    name = np.dtype(dtype).name
+    if name not in TYPE_CODES:
+        raise Error(f"the type {name} is not supported", "unsupported")
+    return TYPE_CODES[name]
 
 
 def as_name(name: object) -> bytes:
