@@ -1,6 +1,7 @@
 /* Imports a whole model: its inputs and outputs, and for each node the choice between a custom
  * operator, a built-in one and a function. */
 #include "import/onnx/scope.h"
+#include "import/onnx/sequences.h"
 #include "ops/custom.h"
 
 #include <string.h>
@@ -198,6 +199,7 @@ static void import_outputs(onnx_importer *importer, onnx_scope *scope, imported_
                                           : source->outputs[i];
     if (build_ok(build)) import_nodes(scope, source, wanted, count, results);
     for (size_t i = 0; i < count && build_ok(build); i++) {
+        if (results[i] && is_sequence(results[i])) wanted[i].foreign = "sequence";
         result->outputs[i] = accept_declaration(build, "output", &wanted[i]);
         if (!results[i])
             build_fail(build, LANNER_UNSUPPORTED, "the output \"%s\" has no value",

@@ -9,6 +9,7 @@ extern const onnx_operator onnx_indexing_operators[];
 extern const onnx_operator onnx_layer_operators[];
 extern const onnx_operator onnx_microsoft_attention_operators[];
 extern const onnx_operator onnx_movement_operators[];
+extern const onnx_operator onnx_ngram_operators[];
 extern const onnx_operator onnx_normalization_operators[];
 extern const onnx_operator onnx_point_operators[];
 extern const onnx_operator onnx_quantized_operators[];
@@ -28,6 +29,7 @@ const onnx_operator *const onnx_operator_tables[] = {
     onnx_layer_operators,
     onnx_microsoft_attention_operators,
     onnx_movement_operators,
+    onnx_ngram_operators,
     onnx_normalization_operators,
     onnx_point_operators,
     onnx_quantized_operators,

@@ -1,5 +1,6 @@
-/* Imports If, Loop and Scan. Scan becomes a Loop that gathers its slices. */
+/* Imports the operators that have subgraphs. Scan becomes a Loop that gathers its slices. */
 #include "import/onnx/scope.h"
+#include "import/onnx/sequences.h"
 #include "ops/control.h"
 
 #include <string.h>
@@ -102,7 +103,7 @@ static const lanner_tensor *declared_outputs(builder *build, const onnx_graph *i
     return tensors;
 }
 
-static bool has_carried(builder *build, value_list inputs, size_t first, size_t count) {
+static bool are_present(builder *build, value_list inputs, size_t first, size_t count) {
     for (size_t i = first; i < first + count && build_ok(build); i++)
         if (!inputs.items[i])
             build_fail(build, LANNER_INVALID_MODEL, "input %zu is missing", i + 1);
@@ -116,7 +117,7 @@ static void import_loop(const onnx_context *context, const onnx_node *source,
     const onnx_graph *inner = subgraph_named(build, source, "body");
     const graph *body = import_subgraph(context, source, call, inner, carried + 2);
     const value_list inputs = node_inputs(source, call, 0, carried + 2);
-    if (!body || !has_carried(build, inputs, 2, carried) ||
+    if (!body || !are_present(build, inputs, 2, carried) ||
         !expect(call, body->output_count > carried,
                 "expected a body with at least %zu outputs, found %zu", carried + 1,
                 body->output_count))
@@ -236,7 +237,7 @@ static void import_scan(const onnx_context *context, const onnx_node *source,
     const onnx_graph *inner = subgraph_named(build, source, "body");
     const graph *body = import_subgraph(context, source, call, inner, count);
     const value_list inputs = node_inputs(source, call, batched, count);
-    if (!body || !has_carried(build, inputs, 0, count) ||
+    if (!body || !are_present(build, inputs, 0, count) ||
         !expect(call, body->output_count >= states, "the body gives fewer than its %zu states",
                 states))
         return;
@@ -253,8 +254,20 @@ static void import_scan(const onnx_context *context, const onnx_node *source,
         give_outputs(call, emit_scan(build, &form, inputs.items), body->output_count);
 }
 
+static void import_sequence_map(const onnx_context *context, const onnx_node *source,
+                                const onnx_call *call) {
+    builder *build = call->build;
+    const onnx_graph *inner = subgraph_named(build, source, "body");
+    const graph *body = import_subgraph(context, source, call, inner, call->input_count);
+    const value_list inputs = node_inputs(source, call, 0, call->input_count);
+    if (body && expect(call, call->input_count, "expected a sequence") &&
+        are_present(build, inputs, 0, call->input_count))
+        give_outputs(call, emit_sequence_map(call, body, inputs), body->output_count);
+}
+
 control_function *find_control_operator(const char *type) {
     if (strcmp(type, "If") == 0) return import_if;
     if (strcmp(type, "Loop") == 0) return import_loop;
+    if (strcmp(type, "SequenceMap") == 0) return import_sequence_map;
     return strcmp(type, "Scan") == 0 ? import_scan : NULL;
 }

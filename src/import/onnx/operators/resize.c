@@ -39,15 +39,19 @@ static float source_position(coordinate_mode mode, const resized_axis *along, in
     return along->start * (from - 1) + x * (along->end - along->start) * (from - 1) / (to - 1);
 }
 
+/* A position this near to a half is one that rounding has moved off it. */
+#define TIE_WIDTH 1e-6f
+
 static float nearest_cell(nearest_mode mode, float position, float scale) {
+    const float below = floorf(position), fraction = position - below;
     switch (mode) {
-    case HALF_DOWN: return ceilf(position - 0.5f);
-    case HALF_UP: return floorf(position + 0.5f);
-    case FLOOR: return floorf(position);
+    case HALF_DOWN: return fraction <= 0.5f + TIE_WIDTH ? below : below + 1;
+    case HALF_UP: return fraction < 0.5f - TIE_WIDTH ? below : below + 1;
+    case FLOOR: return below;
     case CEILING: return ceilf(position);
     case TOWARDS_SCALE: break;
     }
-    return scale < 1 ? ceilf(position) : floorf(position);
+    return scale < 1 ? ceilf(position) : below;
 }
 
 typedef struct {

@@ -1,10 +1,11 @@
 /* Sequences of tensors, inside a graph.
  *
  * A sequence is itself a tensor, so that it passes through If, Loop and the ends of plans like any
- * other: bytes [length, width], each row an element's description and then its data. Where the node
- * that packed it is in the same plan, its elements are read from that node and nothing is copied.
- */
-#include "import/onnx/operators.h"
+ * other: bytes [length, width], each row an element's description and then its data. Axes of 1 up
+ * to the highest rank tell it from a tensor. Where the node that packed it is in the same plan, its
+ * elements are read from that node and nothing is copied. */
+#include "import/onnx/sequences.h"
+#include "ops/control.h"
 #include "ops/reinterpret.h"
 
 #include <inttypes.h>
@@ -20,7 +21,8 @@ static lanner_status pack_shape(node *self, lanner_error *error) {
     for (size_t i = 0; i < self->input_count; i++)
         widest = MAX(widest, value_bytes(self->inputs[i]));
     set_shape(self->outputs[0], LANNER_UINT8,
-              SHAPE((int64_t)self->input_count, (int64_t)(sizeof(element_header) + widest)));
+              SHAPE((int64_t)self->input_count, (int64_t)(sizeof(element_header) + widest), 1, 1, 1,
+                    1, 1, 1));
     return LANNER_OK;
 }
 
@@ -50,11 +52,14 @@ static const node *packer_of(const value *sequence) {
                                                                           : NULL;
 }
 
-static bool is_sequence(const onnx_call *call, const value *x) {
-    return expect(call,
-                  x->type == LANNER_UINT8 && x->rank == 2 &&
-                      x->shape[1] >= (int64_t)sizeof(element_header),
-                  "expected a sequence, found a tensor");
+static bool has_sequence_shape(const value *x) {
+    return x->type == LANNER_UINT8 && x->rank == MAX_RANK &&
+           x->shape[1] >= (int64_t)sizeof(element_header) &&
+           shape_product(x->shape, 2, MAX_RANK) == 1;
+}
+
+static bool expect_sequence(const onnx_call *call, const value *x) {
+    return expect(call, has_sequence_shape(x), "expected a sequence, found a tensor");
 }
 
 static value *headers_of(const onnx_call *call, value *sequence) {
@@ -72,10 +77,10 @@ static value *unpack_element(const onnx_call *call, value *sequence, const value
         !build_check(call->build, count_elements(type, rank, header.shape, MAX_TENSOR_BYTES, &count,
                                                  call->build->error)))
         return failed_value();
-    const slice_settings bytes = {
-        {index, sizeof header}, {1, 1}, {1, (int64_t)(count * lanner_type_size(type))}};
-    return emit_reinterpret(call->build, emit_slice(call->build, sequence, &bytes), type, rank,
-                            header.shape);
+    value *row = emit_slice_axis(call->build, sequence, 0, index, 1);
+    row = emit_slice_axis(call->build, row, 1, sizeof header,
+                          (int64_t)(count * lanner_type_size(type)));
+    return emit_reinterpret(call->build, row, type, rank, header.shape);
 }
 
 /* The elements of input 0. Unless its packer is at hand, input 1 holds its headers. */
@@ -93,7 +98,7 @@ static value_list elements_of(const onnx_call *call) {
 static int64_t position_input(const onnx_call *call, size_t index, int64_t fallback, int slack) {
     const int64_t length = call->inputs[0]->shape[0],
                   position = integer_input(call, index, fallback);
-    if (!is_sequence(call, call->inputs[0]) ||
+    if (!expect_sequence(call, call->inputs[0]) ||
         !expect(call, position >= -length && position < length + slack,
                 "position %" PRId64 " lies outside a sequence of %" PRId64, position, length))
         return 0;
@@ -138,8 +143,9 @@ static value *construct(const onnx_call *call) {
 }
 
 static value *length(const onnx_call *call) {
-    return is_sequence(call, call->inputs[0]) ? integer_constant(call, call->inputs[0]->shape[0])
-                                              : NULL;
+    return expect_sequence(call, call->inputs[0])
+               ? integer_constant(call, call->inputs[0]->shape[0])
+               : NULL;
 }
 
 static value *only_element(const onnx_call *call) {
@@ -170,7 +176,7 @@ static value *join_elements(const onnx_call *call) {
 static value *concatenate(const onnx_call *call) {
     static const onnx_operator rest = OPERATOR("ConcatFromSequence", join_elements, 2, KNOWN(1));
     value *sequence = call->inputs[0];
-    if (!is_sequence(call, sequence)) return NULL;
+    if (!expect_sequence(call, sequence)) return NULL;
     return packer_of(sequence)
                ? join_elements(call)
                : emit_stage(call, &rest, INPUTS(sequence, headers_of(call, sequence)));
@@ -199,6 +205,10 @@ static value *split_to_sequence(const onnx_call *call) {
                : NULL;
 }
 
+static value *element_or_tensor(const onnx_call *call) {
+    return has_sequence_shape(call->inputs[0]) ? element_at(call) : call->inputs[0];
+}
+
 const onnx_operator onnx_sequence_operators[] = {
     OPERATOR("ConcatFromSequence", concatenate, 1),
     OPERATOR("SequenceAt", element_at, 2, KNOWN(1)),
@@ -210,3 +220,42 @@ const onnx_operator onnx_sequence_operators[] = {
     OPERATOR("SplitToSequence", split_to_sequence, 1, KNOWN(1)),
     END_OF_TABLE,
 };
+
+value **emit_sequence_map(const onnx_call *call, const graph *body, value_list inputs) {
+    static const onnx_operator count = OPERATOR("SequenceLength", length, 1);
+    static const onnx_operator pick = OPERATOR("SequenceAt", element_or_tensor, 2, KNOWN(1));
+    static const onnx_operator append = OPERATOR("SequenceInsert", insert, 2);
+    builder *build = call->build;
+    const size_t carried = body->output_count;
+    value **arguments = BUILD_NEW(build, value *, 2 + carried + inputs.count);
+    value **results = BUILD_NEW(build, value *, carried);
+    graph *outer = build->graph, *step = begin_graph(build);
+    for (size_t i = 0; i < 2 + carried + inputs.count; i++) add_input(build, NULL);
+    if (!build_ok(build)) return NULL;
+    for (size_t i = 0; i < inputs.count; i++) {
+        value *given = step->inputs[2 + carried + i];
+        arguments[i] =
+            i < call->input_count ? emit_stage(call, &pick, INPUTS(given, step->inputs[0])) : given;
+    }
+    inline_graph(build, body, arguments, results);
+    add_output(build, step->inputs[1]);
+    for (size_t i = 0; i < carried; i++)
+        add_output(build, emit_stage(call, &append, INPUTS(step->inputs[2 + i], results[i])));
+    build->graph = outer;
+
+    arguments[0] = emit_stage(call, &count, inputs.items, 1);
+    arguments[1] = NULL;
+    for (size_t i = 0; i < carried + inputs.count; i++)
+        arguments[2 + i] = i < carried ? pack(call, (value_list){0}) : inputs.items[i - carried];
+    emit_node(build, &loop_operator, &(loop_settings){step, carried}, arguments,
+              2 + carried + inputs.count, results, carried);
+    return results;
+}
+
+bool is_sequence(const value *x) {
+    if (has_shape(x)) return has_sequence_shape(x);
+    const operator_record *op = x->producer ? x->producer->op : NULL;
+    translation *maker =
+        op && op->expand == expand_translation ? ((const onnx_operator *)op)->translate : NULL;
+    return maker == construct || maker == insert || maker == erase || maker == split_to_sequence;
+}
