@@ -420,7 +420,7 @@ def control_flow():
         yield written(
             """nested_if (float[3,4] x, bool c) => (float[] y) <float[1] two = {2}> {
                 outer = Neg(x)
-                y = If(c) <then_branch = a () => (float[] outer_copy) { outer_copy = Identity(outer) },
+                y = If(c) <then_branch = a () => (float[] same) { same = Identity(outer) },
                            else_branch = b () => (float[] r) {
                     d = Not(c)
                     r = If(d) <then_branch = p () => (float[] m) { m = Mul(x, two) },
@@ -448,8 +448,10 @@ def control_flow():
     yield written(
         """scan_with_axes (float[3] s, float[3,4] x, float[4,3] z) => (float[] last, float[] y) {
             last, y = Scan(s, x, z) <num_scan_inputs = 2, scan_input_axes = [-1, 0],
-                scan_input_directions = [1, 0], scan_output_axes = [1], scan_output_directions = [1],
-                body = step (float[3] sum, float[3] a, float[3] b) => (float[3] next, float[3] out) {
+                scan_input_directions = [1, 0],
+                scan_output_axes = [1], scan_output_directions = [1],
+                body = step (float[3] sum, float[3] a, float[3] b)
+                        => (float[3] next, float[3] out) {
                     product = Mul(a, b)
                     next = Add(sum, product)
                     out = Sub(next, s)

@@ -130,7 +130,7 @@ def test_external_data_in_a_hugging_face_cache(tmp_path):
 def test_every_truncation_is_refused():
     model = onnx_model([node("Add", ["x", "c"], ["y"])], {"x": X}, {"c": noise(20)})
     for size in range(len(model)):
-        with pytest.raises(lanner.Error, match="truncated|empty"):
+        with pytest.raises(lanner.Error, match=r"truncated|empty"):
             lanner.load(model[:size])
 
 
@@ -162,7 +162,8 @@ def doubling_functions(depth):
         ("g (seq(float) x) => (int64 y) { y = SequenceLength(x) }", 'input "x" .* sequence'),
         ("g (float x) => (float y) <float[3] c = {1, 2}> { y = Add(x, c) }", "expected 12 bytes"),
         (
-            'g (float x) => (float y) { y = local.F(x) } <domain: "local"> F (u) => (v) { v = local.F(u) }',
+            'g (float x) => (float y) { y = local.F(x) }'
+            '<domain: "local"> F (u) => (v) { v = local.F(u) }',
             "nested more than",
         ),
         (

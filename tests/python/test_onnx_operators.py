@@ -1,4 +1,4 @@
-"""ONNX operators against ONNX Runtime, and those that it cannot vouch for against their definition."""
+"""ONNX operators against ONNX Runtime, or where it cannot vouch against their definition."""
 
 import numpy as np
 import pytest
