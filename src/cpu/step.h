@@ -58,6 +58,7 @@ typedef struct {
     size_t origin;      /* from `offset` to the address that the step is given */
     const row_map *map; /* NULL: the step's own rows */
     bool writes;
+    bool may_be_overwritten; /* by the step's output, whose elements each replace their own here */
 } operand;
 
 /* A rectangle of one step's work. */

@@ -2,29 +2,22 @@
 #include "cpu/schedule/phase.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-static double knob(const char *name, double usual) {
-    const char *text = getenv(name);
-    return text ? atof(text) : usual;
-}
-#define KNOB(name, usual)                                                                          \
-    ({                                                                                             \
-        static double v_ = -1;                                                                     \
-        v_ = knob(name, usual);                                                                    \
-        v_;                                                                                        \
-    })
-
-#define SYNC_CYCLES KNOB("K_SYNC", 600)
-#define TASK_CYCLES KNOB("K_TASK", 150)
-/* Bytes a cycle: from another core's cache; beyond this core's own; weights from memory, which
- * arithmetic hides; and the part of their cost that it does not hide. */
-#define REMOTE_RATE KNOB("K_REMOTE", 5.0)
-#define SPILL_RATE KNOB("K_SPILL", 32.0)
-#define STREAM_RATE KNOB("K_STREAM", 10.0)
-#define EXPOSED_STREAM_RATE KNOB("K_EXPOSED", 96.0)
+#define SYNC_CYCLES 600
+#define TASK_CYCLES 150
+/* Bytes a cycle that activations cost: in a shared buffer at all, when they outgrow the core's
+ * cache, and when another core has them. */
+#define SHARED_RATE 100.0
+#define SPILL_RATE 32.0
+#define REMOTE_RATE 5.0
+/* Bytes a cycle at which weights stream behind the arithmetic, and the part that it does not hide.
+ */
+#define STREAM_RATE 10.0
+#define EXPOSED_STREAM_RATE 96.0
 /* The share of the second-level cache that one band's activations may fill. */
-#define BAND_SHARE KNOB("K_BAND", 0.5)
+#define BAND_SHARE 0.5
+/* A chain that costs so many times the best way to run its steps will not gain by growing. */
+#define HOPELESS 1.4
 
 typedef struct {
     double cache_bytes;
@@ -107,7 +100,7 @@ static double phase_cost(const machine *cpu, phase *group) {
         }
     }
     const double passes = whole.weights > cpu->cache_bytes - room ? (double)group->bands : 1;
-    double cost = whole.shared / KNOB("K_SHARED", 100) + spilled / SPILL_RATE + whole.remote / REMOTE_RATE;
+    double cost = whole.shared / SHARED_RATE + spilled / SPILL_RATE + whole.remote / REMOTE_RATE;
     for (size_t i = 0; i < group->count; i++)
         cost += step_cost(group, group->steps[i], rows[i], passes);
     return cost + (parts * group->column_parts > 1 ? SYNC_CYCLES : 0);
@@ -152,9 +145,11 @@ size_t choose_phases(lowering *lower, int lanes, phase *phases) {
     if (!least) return 0;
     for (size_t end = 1; end <= count; end++) {
         least[end] = INFINITY;
-        for (size_t length = 1; length <= MIN(end, KNOB("K_CHAIN", MAX_CHAIN)); length++) {
+        for (size_t length = 1; length <= MIN(end, MAX_CHAIN); length++) {
             phase group = {lower->steps + end - length, end - length, length};
-            const double cost = divide_phase(&cpu, &group) + least[end - length];
+            const double before = least[end - length], cost = before + divide_phase(&cpu, &group);
+            if (length > 1 && cost - before > HOPELESS * (least[end] - before) + 4 * SYNC_CYCLES)
+                break;
             if (cost >= least[end] || !holds_in_every_lane(&group)) continue;
             least[end] = cost;
             phases[end - 1] = group;

@@ -1,7 +1,5 @@
 /* Makes a schedule from a list of steps. */
 #include "cpu/schedule/phase.h"
-#include <stdio.h>
-#include <stdlib.h>
 
 /* Each lane must have about this many cycles of work to be worth handing to another thread. */
 #define LEAST_LANE_CYCLES 12000
@@ -51,10 +49,6 @@ schedule *make_schedule(lowering *lower) {
     if (!build_ok(build)) return NULL;
     find_lifetimes(code);
     const size_t count = choose_phases(lower, lanes, phases);
-    if (getenv("K_SHOW"))
-        for (size_t i = 0; i < count; i++)
-            fprintf(stderr, "[%zu+%zu %dx%d b%d] ", phases[i].first, phases[i].count,
-                    phases[i].row_parts, phases[i].column_parts, (int)phases[i].bands);
     for (int i = 0; i < lanes; i++) code->lanes[i].stints = BUILD_NEW(build, stint, count);
     for (size_t i = 0; i < count && build_ok(build); i++) add_tasks(build, &phases[i], i, code);
     if (build_ok(build)) place_buffers(build, phases, count, code);

@@ -40,6 +40,7 @@ void set_product_costs(const lowering *lower, const product_plan *plan, step *ad
                         output_cost(lower, &plan->output, layout->columns)) /
                        (double)layout->panels;
     added->column_cost = 40;
+    added->operands[STEP_RESIDUAL].may_be_overwritten = plan->output.kernel_adds;
     added->row_cost += layout->balance ? balancing_cycles(layout) : 0;
     added->scratch_bytes += plan->scratch_bytes;
 }

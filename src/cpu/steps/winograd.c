@@ -73,9 +73,10 @@ static void multiply_in_registers(const winograd_step *self, const tile_block *b
                                   const winograd_weights *weights, int64_t channel) {
     const int64_t passes = self->side * divide_up(block->count, DIRECT_SUMS / self->side);
     const int64_t bytes = self->shape.taps * self->layout.lanes * (int64_t)sizeof(float);
-    self->multiply_untransformed(&(winograd_product){
-        self->side, block->count, weights->depth, weights->width, weights->weights,
-        chunk_inputs(self, block, channel), block->products, self->product_position, channel > 0, divide_up(bytes, 2 * passes)});
+    self->multiply_untransformed(
+        &(winograd_product){self->side, block->count, weights->depth, weights->width,
+                            weights->weights, chunk_inputs(self, block, channel), block->products,
+                            self->product_position, channel > 0, divide_up(bytes, 2 * passes)});
 }
 
 /* `offset` is that of the panel in the packed weights. */

@@ -5,7 +5,8 @@
 #include "cpu/kernels/winograd.h"
 #include "cpu/steps/layer.h"
 
-/* Such a block may outgrow a core's own cache, which costs less than streaming the weights more often. */
+/* Such a block may outgrow a core's own cache, which costs less than streaming the weights more
+ * often. */
 #define MOST_BLOCK_TILES 56
 
 /* Where transformed weights come from. They are up to seven times as large as the packed ones, so

@@ -1,13 +1,11 @@
 /* Chooses, from estimates of their cycles, whether and how a layer runs as Winograd convolution. */
 #include "base/team.h"
 #include "cpu/steps/winograd.h"
-#include <stdlib.h>
-#define KN(n, d) (getenv(n) ? atof(getenv(n)) : (d))
 
 /* The most memory that one layer's stored weights may take. */
-#define MOST_STORED_BYTES ((double)KN("K_STORED", 18 << 20))
+#define MOST_STORED_BYTES 18e6
 /* Bytes a cycle at which stored weights stream. */
-#define STREAM_RATE KN("K_WSTREAM", 12.0)
+#define STREAM_RATE 12.0
 
 typedef struct {
     const cpu_target *target;
@@ -36,14 +34,13 @@ static method estimate(const problem *layer, int side, weight_source source) {
     const double positions = side * side, vectors = (double)divide_up(layer->columns, lanes);
     const double weight_vectors = positions * vectors * (double)channels;
     const int64_t most_chunk = source == STORED ? 128 : 96;
-    method result = {
-        side,
-        source,
-        MOST_BLOCK_TILES,
-        round_up(divide_up(channels, divide_up(channels, most_chunk)), lanes),
-        .input_cycles = 5 * positions * (double)divide_up(channels, lanes),
-        .tile_cycles = 0.53 * weight_vectors + 5 * positions * vectors,
-        .block_cycles = 25 * positions * vectors};
+    method result = {side,
+                     source,
+                     MOST_BLOCK_TILES,
+                     round_up(divide_up(channels, divide_up(channels, most_chunk)), lanes),
+                     .input_cycles = 5 * positions * (double)divide_up(channels, lanes),
+                     .tile_cycles = 0.53 * weight_vectors + 5 * positions * vectors,
+                     .block_cycles = 25 * positions * vectors};
     int64_t tiles = tile_count(layer, side);
     if (source == IN_CACHE) result.block_cycles += weight_vectors * (double)lanes / 4;
     if (source == IN_REGISTERS) {
@@ -76,11 +73,11 @@ static method choose_method(const problem *layer) {
         (double)(layer->batch * pixel_count(shape->output) * shape->taps) * (double)layer->channels;
     method best = {.cycles =
                        0.52 * products * (double)divide_up(layer->columns, layer->target->lanes)};
-    if (getenv("K_SIDE") || getenv("K_SRC")) best.cycles = 1e30;
+
     for (int side = 4; side <= MAX_WINOGRAD_SIDE; side++) {
         for (weight_source source = STORED;
              source <= IN_REGISTERS && has_winograd(side, shape->kernel[2]); source++) {
-            if (KN("K_SIDE", side) != side || KN("K_SRC", source) != source) continue;
+
             const method next = estimate(layer, side, source);
             if (next.side && next.cycles < best.cycles) best = next;
         }
@@ -101,6 +98,7 @@ static int64_t position_pitch(int64_t floats) { return round_up(floats, 32) + 16
 static void set_costs(const winograd_step *self, const method *chosen, step *added) {
     const weight_layout *layout = &self->layout;
     const int64_t outputs = tile_outputs(self), width = self->shape.output[2];
+    added->operands[STEP_RESIDUAL].may_be_overwritten = self->output.kernel_adds;
     added->granule = width;
     /* An image that is lower than a tile still takes a whole one. */
     added->quantum = MIN(outputs, self->shape.output[1]) * width;
@@ -160,7 +158,9 @@ bool winograd_steps(lowering *lower, const node *layer, const geometry *shape) {
         .channels = channels,
         .block_tiles = chosen.block_tiles,
         .chunk = chosen.chunk,
-        .input_position = chosen.source == IN_REGISTERS ? DIRECT_POSITION : position_pitch(chosen.block_tiles * chosen.chunk),
+        .input_position = chosen.source == IN_REGISTERS
+                              ? DIRECT_POSITION
+                              : position_pitch(chosen.block_tiles * chosen.chunk),
         .weight_position = chosen.source == IN_CACHE ? position_pitch(chosen.chunk * width) : 0,
         .product_position = position_pitch(chosen.block_tiles * width),
         .multiply = PICK(multiply_panel, target->isa),
