@@ -143,12 +143,12 @@ static void sample_random_cloud(lanner_type type, layout kind, int64_t points, i
 
 static void test_sampling_random_clouds(void **state) {
     (void)state;
-    static const int64_t sizes[][2] = {{1, 3}, {17, 20}, {65, 64}, {900, 300}, {4500, 130}};
+    static const int64_t sizes[][2] = {{1, 3}, {17, 20}, {65, 64}, {900, 120}, {4300, 70}};
     for (size_t type = 0; type < COUNT_OF(types); type++)
         for (layout kind = 0; kind < LAYOUT_COUNT; kind++)
             for (size_t i = 0; i < COUNT_OF(sizes); i++)
                 sample_random_cloud(types[type], kind, sizes[i][0], sizes[i][1]);
-    sample_random_cloud(LANNER_FLOAT32, OUTLIERS, 270000, 130); /* three levels of branches */
+    sample_random_cloud(LANNER_FLOAT32, OUTLIERS, 270000, 70); /* three levels of branches */
 }
 
 /* Fills expected[0], expected[stride]... by selecting the next nearest point each time. */

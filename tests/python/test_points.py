@@ -1,6 +1,7 @@
 """lanner.points and the ai.lanner operators against plain NumPy. The C tests cover the index."""
 
 import ctypes
+import runpy
 
 import ml_dtypes
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.spatial import ConvexHull
 
 import lanner
 from lanner import points
-from support import assert_close, node, noise, onnx_model
+from support import ROOT, assert_close, node, noise, onnx_model
 
 FLOATS = [np.float32, np.float16, ml_dtypes.bfloat16, np.float64]
 GRID = ([0.5, 0.25, 1.0], [-1, -1, -2, 1.5, 1, 2])
@@ -134,7 +135,8 @@ def test_features(dtype):
     assert_close(points.grouping_operation(features, indices), grouped, 0)
     assert_close(points.gather_points(features, np.int32(indices[..., 0])), grouped[..., 0], 0)
     sums = (grouped.astype(float) * weights[:, None].astype(float)).sum(axis=3).astype(dtype)
-    assert_close(points.three_interpolate(features, indices, weights), sums, 1e-7)
+    for index_type in (np.int32, np.int64):
+        assert_close(points.three_interpolate(features, index_type(indices), weights), sums, 1e-7)
 
 
 def plain_cells(rows):
@@ -237,6 +239,7 @@ def plain_nms(flat, scores, threshold):
 @pytest.mark.parametrize(("spread", "threshold"), [(1, 0.5), (12, 0.1), (12, 0)])
 def test_suppression(spread, threshold):
     boxes, scores = random_boxes(400, spread), np.round(noise(400), 1)
+    boxes[::50, 3:5] *= 9
     flat = boxes[:, [0, 1, 3, 4, 6]]
     kept = plain_nms(flat, scores, threshold)
     assert_close(points.nms3d(boxes, scores, threshold), kept)
@@ -338,3 +341,11 @@ def test_a_node_takes_any_batch_and_is_named_in_errors():
     assert_close(model.run({"x": CLOUD})["y"], sample(CLOUD, 5))
     with pytest.raises(lanner.Error, match='Sampling "first": expected finite'):
         model.run({"x": CLOUD * np.nan})
+
+
+def test_the_pointnet_example_matches_numpy_and_knows_its_solids(capsys):
+    runpy.run_path(str(ROOT / "examples/pointnet2.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert all(
+        f"{name}: {name}" in printed for name in ("sphere", "cube", "cylinder", "octahedron")
+    )
