@@ -2,6 +2,7 @@
 #
 #   make         build/lanner and build/liblanner.so
 #   make run     classify some digits
+#   make dist    an sdist and a wheel in dist/
 #   make test    every check; each of STAGES is a target too
 #   make fuzz    fuzz each parser for FUZZ_SECONDS; `make fuzz-npy` fuzzes one
 #   make bench   race other engines on MODELS
@@ -31,10 +32,10 @@ INSTRUMENTED = -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-O1 $(ONLY_C_TESTS)
 C_FILES = $(shell find include src cli python tests bench examples -name '*.[ch]' -o -name '*.cpp')
 FUZZERS = $(patsubst tests/fuzz/fuzz_%.c,fuzz-%,$(wildcard tests/fuzz/fuzz_*.c))
 # The longest come first, as they run side by side.
-STAGES = test-python test-sanitized test-neon test-threads test-c lint-c lint-python test-fuzz
+STAGES = test-python test-sanitized test-neon test-threads test-c test-install lint-c lint-python test-fuzz
 
 MAKEFLAGS += --no-print-directory
-.PHONY: all run test test-faults fuzz bench format clean $(STAGES) $(FUZZERS)
+.PHONY: all run dist test test-faults fuzz bench format clean $(STAGES) $(FUZZERS)
 .PHONY: build-packages test-packages checked-build sanitized-build installed
 
 all: build-packages
@@ -71,6 +72,10 @@ $(VENV)/ready: tests/requirements.txt | test-packages
 ifneq ($(filter-out all run clean,$(MAKECMDGOALS)),)
 export CMAKE_C_COMPILER_LAUNCHER = ccache
 export CCACHE_DIR ?= $(CURDIR)/build/ccache
+# With relative paths and the same options, a copy of the sources hits the cache too.
+export CCACHE_BASEDIR = /
+export SKBUILD_BUILD_DIR = build
+export CMAKE_ARGS = -DLANNER_WERROR=ON
 endif
 
 checked-build: test-packages
@@ -82,9 +87,15 @@ sanitized-build: test-packages
 	    -DLANNER_SANITIZE=address,undefined -DLANNER_FUZZ=ON
 	$(call COMPILE,build/sanitized)
 
-installed: checked-build $(VENV)/ready
-	$(PIP) --no-deps --no-build-isolation --force-reinstall \
-	    --config-settings=build-dir=build/wheel --config-settings=cmake.define.LANNER_WERROR=ON .
+# The wheel is built from the sdist. auditwheel checks it and gives it its manylinux tag.
+dist: checked-build $(VENV)/ready
+	rm -rf dist build/dist
+	$(VENV)/bin/python -m build --quiet --no-isolation --outdir build/dist
+	PATH="$(abspath $(VENV))/bin:$$PATH" auditwheel repair --wheel-dir dist build/dist/*.whl
+	mv build/dist/*.tar.gz dist
+
+installed: dist
+	$(PIP) --no-deps --force-reinstall dist/*.whl
 
 build/arm64/cmocka/usr: | test-packages
 	tools/unpack-arm64 $(@D) libcmocka0 libcmocka-dev
@@ -127,6 +138,9 @@ test-neon: build/arm64/cmocka/usr
 
 test-python: installed
 	$(PYTEST) tests/python
+
+test-install: installed
+	$(PYTEST) tests/install
 
 test-faults: installed
 	@if [ -d ../shared/faults ]; then PYTHONDONTWRITEBYTECODE=1 $(PYTEST) ../shared/faults; \

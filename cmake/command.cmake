@@ -1,4 +1,8 @@
 # The lanner command. It holds the library, so it runs from wherever it is copied.
+if(SKBUILD)
+  # A wheel may not rely on the picture libraries of the machine that it is installed on.
+  list(PREPEND CMAKE_FIND_LIBRARY_SUFFIXES .a)
+endif()
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_library(exif_library exif REQUIRED)

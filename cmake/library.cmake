@@ -33,8 +33,7 @@ if(kernel_sources)
 endif()
 
 add_library(lanner SHARED ${objects})
-add_library(lanner_static STATIC ${objects})
-set_target_properties(lanner_static PROPERTIES OUTPUT_NAME lanner)
+add_library(lanner_static STATIC ${objects}) # with internal names in reach, for tests; not installed
 foreach(library lanner lanner_static)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${library} PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})

@@ -22,3 +22,9 @@ target_compile_definitions(test_helpers PUBLIC SOURCE_DIR="${PROJECT_SOURCE_DIR}
 foreach(function malloc calloc realloc posix_memalign free mmap munmap pthread_create)
   target_link_options(test_failures PRIVATE -Wl,--wrap=${function})
 endforeach()
+
+if(LANNER_OPENVX)
+  add_executable(test_openvx tests/openvx/test_openvx.c)
+  target_link_libraries(test_openvx PRIVATE openvx vx_nn ${cmocka_library})
+  add_test(NAME test_openvx COMMAND test_openvx)
+endif()

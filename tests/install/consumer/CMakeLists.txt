@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.20)
+project(consumer LANGUAGES C)
+find_package(lanner 0.1 REQUIRED)
+
+add_executable(shared main.c)
+target_link_libraries(shared PRIVATE lanner::lanner)
+add_executable(static main.c)
+target_link_libraries(static PRIVATE lanner::static)
+add_executable(openvx openvx.c)
+target_link_libraries(openvx PRIVATE lanner::openvx lanner::vx_nn)
