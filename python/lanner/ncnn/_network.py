@@ -6,6 +6,7 @@ A part also returns what the layers outside it read, so a later extraction start
 Custom layers run in Python between parts, and their outputs are inputs to Lanner.
 """
 
+import codecs
 import os
 import threading
 from collections import OrderedDict
@@ -69,6 +70,8 @@ class Network:
         self._models: OrderedDict[tuple[Part, Backend], lanner.Model] = OrderedDict()
         self._lock = threading.Lock()
 
+        if not text.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"7767517"):
+            raise lanner.Error("expected 7767517, which starts an ncnn .param file", "invalid_model")
         lines = text.splitlines()
         filled = [i for i, line in enumerate(lines) if line.split()]
         words = [[os.fsdecode(word) for word in lines[i].split()] for i in filled[2:]]
