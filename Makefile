@@ -20,7 +20,8 @@ JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 900
 FUZZ_LIMIT = -max_total_time=$(FUZZ_SECONDS)
 
-CONFIGURE = cmake -S . -G Ninja --log-level=WARNING
+export CMAKE_GENERATOR ?= Ninja
+CONFIGURE = cmake -S . --log-level=WARNING
 COMPILE = cmake --build $(1) -j $(JOBS) -- --quiet
 CTEST = ctest --output-on-failure --no-tests=error --timeout 600 -j $(JOBS) --test-dir
 PIP = $(VENV)/bin/pip install --quiet --no-compile
@@ -40,7 +41,7 @@ MAKEFLAGS += --no-print-directory
 
 all: build-packages
 	$(CONFIGURE) -B build
-	$(call COMPILE,build)
+	cmake --build build -j $(JOBS)
 
 run: all
 	build/lanner classify examples/digits/digits.onnx examples/digits/samples \

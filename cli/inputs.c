@@ -149,8 +149,8 @@ static bool fill_with_number(lanner_tensor *input, const char *text) {
     give_checked_room(input);
     for (size_t i = 0, count = lanner_tensor_count(input); i < count; i++) {
         set_number(input, i, number);
-        if (!holds_floats(input->type) && number_at(input, i) != number)
-            die("input \"%s\" is %s, which cannot hold %s", input->name,
+        if (!holds_floats(input->type) && (number_at(input, i) != number || fabs(number) >= 0x1p53))
+            die("input \"%s\" is %s, and cannot be filled with exactly %s", input->name,
                 lanner_type_name(input->type), text);
     }
     return true;

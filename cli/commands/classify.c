@@ -41,7 +41,7 @@ typedef struct {
     size_t classes;
     const char **labels;
     ranked_class *ranking;
-    size_t reported, failures;
+    size_t pictures, reported, failures;
 } classifier;
 
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
@@ -80,8 +80,13 @@ static void rank_classes(ranked_class *ranking, const lanner_tensor *scores, siz
 
 static void begin_entry(classifier *work, const char *path) {
     if (settings.format == FORMAT_JSON)
-        print_json_text(stdout, work->reported ? ",\n {\"picture\": " : "[\n {\"picture\": ", path);
+        print_json_text(stdout, work->reported ? " {\"picture\": " : "[\n {\"picture\": ", path);
     work->reported++;
+}
+
+/* Each entry ends its line, or a message or the progress would land on it. */
+static void end_json_entry(const classifier *work) {
+    puts(work->reported < work->pictures ? "}," : "}\n]");
 }
 
 static void print_as_json(const classifier *work, size_t top) {
@@ -92,7 +97,8 @@ static void print_as_json(const classifier *work, size_t top) {
         print_json_number(stdout, ", \"score\": ", entry->score);
         putchar('}');
     }
-    fputs("]}", stdout);
+    putchar(']');
+    end_json_entry(work);
 }
 
 /* The lines of the ResNet-50 sample in CANN's graph engine. */
@@ -132,12 +138,12 @@ static void report_failure(classifier *work, const char *path, const char *probl
     begin_entry(work, path);
     if (settings.format != FORMAT_JSON) return;
     print_json_text(stdout, ", \"error\": ", problem);
-    putchar('}');
+    end_json_entry(work);
 }
 
 /* ---- Running ---- */
 
-static void prepare_classifier(classifier *work, size_t pictures) {
+static void prepare_classifier(classifier *work) {
     model_session *session = &work->session;
     load_session(session);
     declare_inputs(session);
@@ -146,8 +152,8 @@ static void prepare_classifier(classifier *work, size_t pictures) {
             session->input_count);
     lanner_tensor *input = session->inputs;
     work->fixed_batch = input->rank > 0 && input->shape[0] > 1;
-    work->batch =
-        work->fixed_batch ? (size_t)input->shape[0] : smaller((size_t)settings.batch, pictures);
+    work->batch = work->fixed_batch ? (size_t)input->shape[0]
+                                    : smaller((size_t)settings.batch, work->pictures);
 
     work->recipe = make_recipe(input);
     *input = work->recipe->item;
@@ -200,8 +206,8 @@ static void classify_group(classifier *work, const char *const *paths, size_t co
 static int run(text_list operands) {
     if (settings.json) settings.format = FORMAT_JSON;
     const text_list paths = find_pictures(operands.items + 1, operands.count - 1);
-    classifier work = {.session = {operands.items[0], chosen_options()}};
-    prepare_classifier(&work, paths.count);
+    classifier work = {.session = {operands.items[0], chosen_options()}, .pictures = paths.count};
+    prepare_classifier(&work);
 
     /* Whole batches, and several pictures for each thread, as some take longer than others. */
     const size_t group = (8 * (size_t)work.threads + work.batch - 1) / work.batch * work.batch;
@@ -212,7 +218,6 @@ static int run(text_list operands) {
         classify_group(&work, paths.items + done, smaller(paths.count - done, group), items,
                        problems);
     }
-    if (settings.format == FORMAT_JSON) puts("\n]");
     close_session(&work.session);
     if (work.failures && paths.count > 1)
         complain("%zu of %zu pictures could not be read", work.failures, paths.count);
