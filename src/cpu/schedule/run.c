@@ -104,10 +104,12 @@ static int try_lane(worker_state *worker, int index) {
     const lane *owner = &run->code->lanes[index];
     if (state % 2 || state / 2 == owner->stint_count) return index;
     const stint *turn = &owner->stints[state / 2];
-    for (const wait *need = turn->waits; need < turn->waits + turn->wait_count; need++)
+    for (size_t i = 0; i < turn->wait_count; i++) {
+        const wait *need = &turn->waits[i];
         if (worker->finished[need->lane] < need->stints &&
             look_at(worker, need->lane) / 2 < need->stints)
             return need->lane;
+    }
     if (!atomic_compare_exchange_strong(&run->progress[index].state, &state, state + 1))
         return index;
     run_stint(run, turn, index);
