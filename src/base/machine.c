@@ -13,6 +13,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
 #endif
 
 const char *isa_name(instruction_set isa) {
@@ -35,14 +37,57 @@ bool isa_supported(instruction_set isa) {
     }
 }
 
+static const struct isa_cap {
+    const char *name;
+    instruction_set isa;
+    bool allows_dot;
+} caps[] = {{"portable", ISA_PORTABLE},  {"asimd", ISA_NEON},         {"neon", ISA_NEON, true},
+            {"avx2", ISA_AVX2},          {"avxvnni", ISA_AVX2, true}, {"avx512bw", ISA_AVX512},
+            {"avx512", ISA_AVX512, true}};
+
+/* NULL if LANNER_ISA names none. */
+static const struct isa_cap *find_cap(void) {
+    const char *name = getenv("LANNER_ISA");
+    if (!name || !*name) return &caps[COUNT_OF(caps) - 1];
+    for (size_t i = 0; i < COUNT_OF(caps); i++)
+        if (strcmp(name, caps[i].name) == 0) return &caps[i];
+    return NULL;
+}
+
+bool has_byte_dot(instruction_set isa) {
+    const struct isa_cap *cap = find_cap();
+    if (!cap || (cap->isa == isa && !cap->allows_dot)) return false;
+#if defined(__x86_64__)
+    enum { AVX_VNNI = 1 << 4 };
+    unsigned features = 0, unused;
+    if (isa == ISA_AVX512) return __builtin_cpu_supports("avx512vnni");
+    return isa == ISA_AVX2 && __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) &&
+           (features & AVX_VNNI);
+#elif defined(HWCAP_ASIMDDP)
+    return isa == ISA_NEON && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP);
+#else
+    return false;
+#endif
+}
+
+bool has_bfloat_dot(instruction_set isa) {
+#if defined(__x86_64__)
+    /* Intel's cores multiply pairs of bfloat16 no faster than they do two floats. */
+    return isa == ISA_AVX512 && has_byte_dot(isa) && __builtin_cpu_supports("avx512bf16") &&
+           __builtin_cpu_is("amd");
+#else
+    (void)isa;
+    return false;
+#endif
+}
+
 lanner_status choose_isa(instruction_set *isa, lanner_error *error) {
-    const char *cap = getenv("LANNER_ISA");
-    int level = ISA_COUNT - 1;
-    if (cap && *cap)
-        while (level >= 0 && strcmp(cap, isa_name(level)) != 0) level--;
-    if (level < 0)
+    const struct isa_cap *cap = find_cap();
+    if (!cap)
         return fail(error, LANNER_INVALID_ARGUMENT,
-                    "LANNER_ISA: expected portable, avx2, avx512 or neon, found \"%s\"", cap);
+                    "LANNER_ISA: expected portable, avx2, avx512 or neon, found \"%s\"",
+                    getenv("LANNER_ISA"));
+    int level = (int)cap->isa;
     while (!isa_supported(level)) level--;
     *isa = level;
     return LANNER_OK;

@@ -19,15 +19,29 @@ lanner_status choose_isa(instruction_set *isa, lanner_error *error);
 #define DECLARE_VARIANTS(type, name) extern type name##_portable, name##_avx2, name##_avx512
 #define VARIANTS(name)                                                                             \
     { [ISA_PORTABLE] = &name##_portable, [ISA_AVX2] = &name##_avx2, [ISA_AVX512] = &name##_avx512 }
+#define DECLARE_DOT_VARIANTS(type, name)                                                           \
+    DECLARE_VARIANTS(type, name), name##_dot_avx2, name##_dot_avx512
+#define DOT_VARIANTS(name)                                                                         \
+    { [ISA_AVX2] = &name##_dot_avx2, [ISA_AVX512] = &name##_dot_avx512 }
 #elif defined(__aarch64__)
 #define DECLARE_VARIANTS(type, name) extern type name##_portable, name##_neon
 #define VARIANTS(name)                                                                             \
     { [ISA_PORTABLE] = &name##_portable, [ISA_NEON] = &name##_neon }
+#define DECLARE_DOT_VARIANTS(type, name) DECLARE_VARIANTS(type, name), name##_dot_neon
+#define DOT_VARIANTS(name)                                                                         \
+    { [ISA_NEON] = &name##_dot_neon }
 #else
 #define DECLARE_VARIANTS(type, name) extern type name##_portable
 #define VARIANTS(name)                                                                             \
     { [ISA_PORTABLE] = &name##_portable }
+#define DECLARE_DOT_VARIANTS DECLARE_VARIANTS
+#define DOT_VARIANTS VARIANTS
 #endif
+
+/* Whether the set's dot products of bytes, and of bfloat16, may be used. A kernels/dot_*.c file is
+ * compiled once more for them. LANNER_ISA withholds them as avx2, avx512bw and asimd. */
+bool has_byte_dot(instruction_set isa);
+bool has_bfloat_dot(instruction_set isa);
 
 /* Cores that the affinity mask and the cgroup quota allow. */
 int available_cores(void);

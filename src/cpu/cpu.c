@@ -100,6 +100,10 @@ lanner_status create_cpu_backend(const backend_settings *settings, backend **res
                                     tile->lanes * tile->vectors, core_cache_bytes(),
                                     tile->registers, tile->paired_rows && has_spare_adders()},
                          .mutex = PTHREAD_MUTEX_INITIALIZER};
+    cpu->target.has_dot = has_byte_dot(settings->isa);
+    if (settings->precision == PRECISION_FP16) cpu->target.halves = HALF_WEIGHTS;
+    if (settings->precision == PRECISION_BF16)
+        cpu->target.halves = has_bfloat_dot(settings->isa) ? BFLOAT_PAIRS : BFLOAT_WEIGHTS;
     cpu->base.batch_bytes = 4 * cpu->target.cache_bytes * (size_t)settings->threads;
     *result = &cpu->base;
     return LANNER_OK;

@@ -6,6 +6,7 @@
 #include "ops/attention.h"
 #include "ops/layer.h"
 #include "ops/movement.h"
+#include "ops/quantized_layer.h"
 #include "ops/recurrent.h"
 #include "ops/reduce.h"
 
@@ -17,6 +18,14 @@ static const struct {
     {&deconvolution_operator, deconvolution_steps},
     {&matmul_operator, matmul_steps},
     {&pool_operator, pool_steps},
+    {&quantized_convolution_operator, quantized_convolution_steps},
+    {&quantized_matmul_operator, quantized_matmul_steps},
+    {&pool_operator, byte_pool_steps},
+    {&quantize_operator, conversion_steps},
+    {&dequantize_operator, conversion_steps},
+    {&requantize_operator, conversion_steps},
+    {&flip_sign_operator, conversion_steps},
+    {&dynamic_range_operator, dynamic_range_steps},
     {&unary_operator, formula_steps},
     {&binary_operator, formula_steps},
     {&formula_operator, formula_steps},

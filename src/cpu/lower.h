@@ -8,6 +8,14 @@
 
 #include "cpu/view.h"
 
+typedef enum {
+    FLOAT_WEIGHTS,
+    BYTE_WEIGHTS,
+    BFLOAT_PAIRS,   /* multiplied as they are, by inputs rounded likewise */
+    BFLOAT_WEIGHTS, /* these two are widened a block at a time, for the float kernels */
+    HALF_WEIGHTS,
+} weight_format;
+
 /* The machine that steps are made for. */
 typedef struct {
     instruction_set isa;
@@ -17,6 +25,8 @@ typedef struct {
     size_t cache_bytes;    /* of one core's second level */
     int registers;         /* for vectors */
     bool pairs;            /* the paired inner product is the faster one */
+    bool has_dot;          /* of bytes */
+    weight_format halves;  /* for float layers that suit 16 bits; FLOAT_WEIGHTS for none */
 } cpu_target;
 
 typedef struct {

@@ -95,5 +95,10 @@ typedef struct {
 
 /* The variant of a kernel for an instruction set. */
 #define PICK(name, isa) ((__typeof__(&name##_portable)[ISA_COUNT])VARIANTS(name))[isa]
+/* The same for a cpu_target, with its dot-product instructions if it has them. */
+#define PICK_DOT(name, target)                                                                     \
+    ((target)->has_dot                                                                             \
+         ? ((__typeof__(&name##_portable)[ISA_COUNT])DOT_VARIANTS(name))[(target)->isa]            \
+         : PICK(name, (target)->isa))
 
 #endif

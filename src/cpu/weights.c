@@ -1,12 +1,13 @@
 /* Packs weights into panels: at load, when planning, or in a run. */
-#include "cpu/weights.h"
+#include "cpu/packing.h"
 
 #include "base/file.h"
 #include "base/team.h"
 #include "cpu/kernels/product.h"
-#include "ops/layer.h"
 #include "ops/movement.h"
+#include "ops/quantized_layer.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -19,18 +20,6 @@
 #define MOST_PAIRED_DEPTH 4096
 #define MOST_PAIRED_PANELS 256
 #define MOST_PAIRED_BYTES ((size_t)12 << 20)
-
-typedef struct packing {
-    weight_layout layout;
-    view source;  /* [groups..., depth, columns] */
-    int64_t taps; /* above 1: the source's columns run over channels and then so many taps */
-    pack_kernel *pack;
-    const value *weights, *scale;
-    float *packed;
-    arena *store;
-    float *derived[MAX_DERIVED_FORMS];
-    balance balance; /* has its arrays if the weights are to be balanced */
-} packing;
 
 weight_layout lay_out_weights(const cpu_target *target, int64_t groups, int64_t depth,
                               int64_t columns) {
@@ -72,9 +61,8 @@ static view matmul_source(const node *layer, view weights) {
 
 /* `weights` must be dense, but for a product's. */
 static packing describe_packing(const cpu_target *target, const node *layer, view weights) {
-    packing job = {.taps = 1,
-                   .pack = PICK(pack_panel, target->isa),
-                   .weights = layer->inputs[LAYER_WEIGHTS],
+    if (is_quantized_layer(layer)) return describe_bytes(target, layer);
+    packing job = {target, .taps = 1, .weights = layer->inputs[LAYER_WEIGHTS],
                    .scale = layer->inputs[LAYER_SCALE]};
     const bool depthwise = is_depthwise(target, layer);
     if (layer->op == &matmul_operator) {
@@ -100,7 +88,8 @@ static packing describe_packing(const cpu_target *target, const node *layer, vie
 }
 
 static size_t packed_bytes(const weight_layout *layout) {
-    return size_product((size_t)group_floats(layout) * sizeof(float), (size_t)layout->groups);
+    return size_product((size_t)stored_words(layout, group_floats(layout)) * sizeof(float),
+                        (size_t)layout->groups);
 }
 
 static void pack_taps_apart(const packing *job, const panel_packing *part, const float *scale,
@@ -123,22 +112,26 @@ static void pack_taps_apart(const packing *job, const panel_packing *part, const
     }
 }
 
-/* Packs some rows of the panel with this number among all groups'. Returns the source's first byte.
- */
-static const char *pack_part(const packing *job, const void *source, float *packed, int64_t number,
-                             range rows) {
+static const char *first_source(const packing *job, const void *source, int64_t panel,
+                                int64_t row) {
+    const int64_t *strides = job->source.strides + job->source.rank - 2;
+    const int64_t first =
+        row_start(&job->source, job->source.rank - 2, panel / job->layout.panels) +
+        row * strides[0] +
+        panel_columns(&job->layout, panel % job->layout.panels).begin * strides[1];
+    return (const char *)source + first * (int64_t)job->source.element_size;
+}
+
+void pack_floats(const packing *job, const void *source, float *panel, int64_t number, range rows) {
     const weight_layout *layout = &job->layout;
     const int64_t group = number / layout->panels,
                   *strides = job->source.strides + job->source.rank - 2;
     const range columns = panel_columns(layout, number % layout->panels);
-    const int64_t first = row_start(&job->source, job->source.rank - 2, group) +
-                          rows.begin * strides[0] + columns.begin * strides[1];
     /* The matrices of a batched product share one scale. */
     const float *scale = job->scale ? job->scale->data : NULL;
     if (scale) scale += group * (layout->columns / job->taps) % (int64_t)job->scale->count;
-    panel_packing part = {packed + panel_offset(layout, group, columns.begin) +
-                              rows.begin * panel_width(layout, columns),
-                          (const char *)source + first * (int64_t)sizeof(float),
+    panel_packing part = {panel + rows.begin * panel_width(layout, columns),
+                          first_source(job, source, number, rows.begin),
                           range_length(rows),
                           range_length(columns),
                           strides[0],
@@ -147,9 +140,16 @@ static const char *pack_part(const packing *job, const void *source, float *pack
         pack_taps_apart(job, &part, scale, columns);
     } else {
         part.scale = scale ? scale + columns.begin : NULL;
-        job->pack(&part);
+        PICK(pack_panel, job->target->isa)(&part);
     }
-    return part.source;
+}
+
+static void pack_part(const packing *job, const void *source, float *packed, int64_t number,
+                      range rows) {
+    const weight_layout *layout = &job->layout;
+    const int64_t column = panel_columns(layout, number % layout->panels).begin;
+    pack_floats(job, source, packed + panel_offset(layout, number / layout->panels, column), number,
+                rows);
 }
 
 static lanner_status run_packing(const task *work) {
@@ -198,13 +198,18 @@ view layer_weights(lowering *lower, const node *layer, weight_layout *layout) {
         if (!job->weights->data) return add_packing_step(lower, job);
         job->packed = build_array(lower->build, 1, size_sum(packed_bytes(layout), CACHE_LINE));
         job->packed += job->packed ? -(uintptr_t)job->packed % CACHE_LINE / sizeof(float) : 0;
-        for (int64_t i = 0; job->packed && i < layout->groups * layout->panels; i++)
+        const range panels = {0, job->packed ? layout->groups * layout->panels : 0};
+        if (layout->format == BYTE_WEIGHTS && reserve_byte_sums(lower->build->memory, job))
+            pack_bytes(job, panels);
+        else if (layout->format == BYTE_WEIGHTS)
+            build_check(lower->build, out_of_memory(lower->build->error));
+        for (int64_t i = 0; layout->format == FLOAT_WEIGHTS && i < panels.end; i++)
             pack_part(job, job->weights->data, job->packed, i, (range){0, layout->depth});
         ready = job;
     }
     *layout = ready->layout;
     return constant_view(lower, ready->packed, sizeof(float),
-                         layout->groups * group_floats(layout));
+                         stored_words(layout, layout->groups * group_floats(layout)));
 }
 
 float *derived_weights(lowering *lower, const node *layer, int form, int64_t floats, bool *is_new) {
@@ -219,6 +224,10 @@ float *derived_weights(lowering *lower, const node *layer, int form, int64_t flo
 /* The shape rules have not run yet, so this checks what packing relies on. */
 static bool can_prepare(const node *layer) {
     const value *weights = layer->inputs[LAYER_WEIGHTS];
+    if (is_quantized_layer(layer)) {
+        const value *zeros = layer->inputs[LAYER_WEIGHT_ZERO];
+        return !zeros || (zeros->data && zeros->type == weights->type);
+    }
     if (!weights->data || weights->type != LANNER_FLOAT32 || !weights->count) return false;
     if (layer->op == &matmul_operator) return weights->rank > 0;
     const int64_t groups = ((const convolution_settings *)layer->settings)->groups;
@@ -229,11 +238,13 @@ static bool can_prepare(const node *layer) {
 static bool should_balance(const cpu_target *target, const node *layer,
                            const weight_layout *layout) {
     const value *weights = layer->inputs[LAYER_WEIGHTS];
+    if (layout->format == BYTE_WEIGHTS || layout->format == BFLOAT_PAIRS) return false;
     if (!target->pairs || layout->groups > 1 || is_depthwise(target, layer)) return false;
     if (layer->op == &convolution_operator && shape_product(weights->shape, 2, weights->rank) > 1)
         return false;
     return layout->depth >= LEAST_PAIRED_DEPTH && layout->depth <= MOST_PAIRED_DEPTH &&
-           layout->panels <= MOST_PAIRED_PANELS && packed_bytes(layout) <= MOST_PAIRED_BYTES &&
+           layout->panels <= MOST_PAIRED_PANELS &&
+           (size_t)group_floats(layout) * sizeof(float) <= MOST_PAIRED_BYTES &&
            product_cycles(layout, true) + balancing_cycles(layout) <
                0.93 * product_cycles(layout, false);
 }
@@ -248,28 +259,38 @@ static bool reserve_balance(arena *store, packing *job) {
     return room != NULL;
 }
 
+/* Settles the job's format, and gets its memory. */
+static bool reserve_weights(arena *store, packing *job, const node *layer) {
+    if (job->layout.format == BYTE_WEIGHTS
+            ? !reserve_byte_sums(store, job)
+            : job->target->halves && !choose_halves(store, job, layer))
+        return false;
+    if (should_balance(job->target, layer, &job->layout) && !reserve_balance(store, job))
+        return false;
+    job->packed = arena_pages(store, packed_bytes(&job->layout));
+    return job->packed != NULL;
+}
+
 lanner_status queue_weights(const cpu_target *target, arena *store, packing_list *list, node *layer,
                             lanner_error *error) {
-    if (!is_layer(layer) || !can_prepare(layer)) return LANNER_OK;
+    if (!(is_layer(layer) || is_quantized_layer(layer)) || !can_prepare(layer)) return LANNER_OK;
     const value *weights = layer->inputs[LAYER_WEIGHTS];
     const packing described = describe_packing(
         target, layer, laid_out(sizeof(float), weights->rank, weights->shape, plain_order(), 0));
 
     /* Layers that share their weights, as a graph's branches do, share the packed form too. */
     char key[160];
-    const int length =
-        snprintf(key, sizeof key, "%p %p %p %lld %lld %lld", (const void *)weights,
-                 (const void *)described.scale, (const void *)layer->op,
-                 (long long)described.layout.groups, (long long)described.layout.columns,
-                 (long long)described.source.strides[described.source.rank - 1]);
+    const int length = snprintf(key, sizeof key, "%p %p %p %lld %lld %lld", (const void *)weights,
+                                (const void *)(described.zeros ? described.zeros : described.scale),
+                                (const void *)layer->op, (long long)described.layout.groups,
+                                (long long)described.layout.columns,
+                                (long long)described.source.strides[described.source.rank - 1]);
     if ((layer->prepared = find_name(&list->by_source, key))) return LANNER_OK;
 
     packing *job = arena_copy(store, &described, sizeof described);
     packing **jobs = arena_grow(&list->memory, list->jobs, list->count, sizeof(packing *));
     const char *name = arena_text(&list->memory, key, (size_t)length);
-    if (job && (!should_balance(target, layer, &job->layout) || reserve_balance(store, job)))
-        job->packed = arena_pages(store, packed_bytes(&job->layout));
-    if (!job || !job->packed || !jobs || !name ||
+    if (!job || !reserve_weights(store, job, layer) || !jobs || !name ||
         !set_name(&list->by_source, &list->memory, name, job))
         return out_of_memory(error);
     job->store = store;
@@ -280,74 +301,78 @@ lanner_status queue_weights(const cpu_target *target, arena *store, packing_list
 
 /* A rectangle of one job whose source is one run of bytes. */
 typedef struct {
-    const packing *job;
+    packing *job;
     range panels, rows;
 } piece;
 
 typedef struct {
     piece *pieces;
     size_t count, threads;
+    atomic_bool failed;
 } piece_list;
 
 static void pack_piece(void *context, size_t index, int worker) {
     (void)worker;
-    const piece_list *list = context;
+    piece_list *list = context;
     /* Threads work far apart, as two that touched one new huge page would both clear it. */
     const size_t number =
         index % list->threads * (size_t)divide_up((int64_t)list->count, (int64_t)list->threads) +
         index / list->threads;
     if (number >= list->count) return;
     const piece *part = &list->pieces[number];
-    const packing *job = part->job;
-    const char *first =
-        pack_part(job, job->weights->data, job->packed, part->panels.begin, part->rows);
+    packing *job = part->job;
+    const weight_format format = job->layout.format;
+    if (format == BYTE_WEIGHTS) pack_bytes(job, part->panels);
+    else if (format != FLOAT_WEIGHTS && !pack_halves(job, part->panels)) list->failed = true;
     size_t bytes = 0;
     for (int64_t i = part->panels.begin; i < part->panels.end; i++) {
-        if (i > part->panels.begin) pack_part(job, job->weights->data, job->packed, i, part->rows);
+        if (format == FLOAT_WEIGHTS) pack_part(job, job->weights->data, job->packed, i, part->rows);
         bytes += (size_t)(range_length(panel_columns(&job->layout, i % job->layout.panels)) *
                           range_length(part->rows)) *
-                 sizeof(float);
+                 job->source.element_size;
     }
+    const char *first = first_source(job, job->weights->data, part->panels.begin, part->rows.begin);
     if (job->weights->constant == CONSTANT_MAPPED && bytes >= SMALLEST_RELEASED_BYTES)
         release_mapped(first, bytes);
 }
 
-static bool add_pieces(arena *memory, piece_list *list, const packing *job) {
+static bool add_pieces(arena *memory, piece_list *list, packing *job) {
     const weight_layout *layout = &job->layout;
     const int64_t total = layout->groups * layout->panels,
                   row_bytes = layout->columns * (int64_t)sizeof(float);
     const bool by_rows = job->source.strides[job->source.rank - 2] != 1;
-    const int64_t panel_step =
-        by_rows ? layout->panels
-                : divide_up(PIECE_BYTES * layout->panels, row_bytes * layout->depth);
-    const int64_t row_step = by_rows ? divide_up(PIECE_BYTES, row_bytes) : layout->depth;
+    /* Only floats can be packed, or balanced after packing, a few rows at a time. */
+    const bool is_floats = layout->format == FLOAT_WEIGHTS;
+    const int64_t depth = job->source.shape[job->source.rank - 2];
+    const int64_t panel_step = by_rows || (job->balance.depth_factors && !is_floats)
+                                   ? layout->panels
+                                   : divide_up(PIECE_BYTES * layout->panels, row_bytes * depth);
+    const int64_t row_step = by_rows && is_floats ? divide_up(PIECE_BYTES, row_bytes) : depth;
     for (int64_t panel = 0; panel < total; panel += panel_step) {
-        for (int64_t row = 0; row < layout->depth; row += row_step) {
+        for (int64_t row = 0; row < depth; row += row_step) {
             list->pieces = arena_grow(memory, list->pieces, list->count, sizeof(piece));
             if (!list->pieces) return false;
-            list->pieces[list->count++] = (piece){job,
-                                                  {panel, MIN(panel + panel_step, total)},
-                                                  {row, MIN(row + row_step, layout->depth)}};
+            list->pieces[list->count++] = (piece){
+                job, {panel, MIN(panel + panel_step, total)}, {row, MIN(row + row_step, depth)}};
         }
     }
     return true;
 }
 
-typedef struct {
-    packing **jobs;
-    balance_kernel *balance;
-} balancing_list;
+void balance_panels(packing *job, float *panels) {
+    weight_layout *layout = &job->layout;
+    int64_t starts[MOST_PAIRED_PANELS + 1];
+    for (int64_t i = 0; i <= layout->panels; i++) starts[i] = panel_columns(layout, i).begin;
+    const panel_list packed = {panels, layout->depth, layout->columns, layout->panels, starts};
+    if (PICK(balance_weights, job->target->isa)(&packed, &job->balance))
+        layout->balance = &job->balance;
+}
 
 static void balance_job(void *context, size_t index, int worker) {
     (void)worker;
-    const balancing_list *list = context;
-    packing *job = list->jobs[index];
-    weight_layout *layout = &job->layout;
-    if (!job->balance.depth_factors) return;
-    int64_t starts[MOST_PAIRED_PANELS + 1];
-    for (int64_t i = 0; i <= layout->panels; i++) starts[i] = panel_columns(layout, i).begin;
-    const panel_list packed = {job->packed, layout->depth, layout->columns, layout->panels, starts};
-    if (list->balance(&packed, &job->balance)) layout->balance = &job->balance;
+    packing *job = ((packing **)context)[index];
+    if (job->balance.depth_factors && job->layout.format == FLOAT_WEIGHTS)
+        balance_panels(job, job->packed);
 }
 
 lanner_status pack_queued(const cpu_target *target, packing_list *list, lanner_error *error) {
@@ -360,7 +385,6 @@ lanner_status pack_queued(const cpu_target *target, packing_list *list, lanner_e
     work.threads = MIN((size_t)target->threads, bytes / PIECE_BYTES + 1);
     team_for((int)work.threads, (size_t)round_up((int64_t)work.count, (int64_t)work.threads),
              pack_piece, &work);
-    balancing_list balancing = {list->jobs, PICK(balance_weights, target->isa)};
-    if (target->pairs) team_for((int)work.threads, list->count, balance_job, &balancing);
-    return LANNER_OK;
+    if (target->pairs) team_for((int)work.threads, list->count, balance_job, list->jobs);
+    return work.failed ? out_of_memory(error) : LANNER_OK;
 }

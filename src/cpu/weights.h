@@ -3,6 +3,8 @@
 #define LANNER_CPU_WEIGHTS_H
 
 #include "base/names.h"
+#include "cpu/kernels/bytes.h"
+#include "cpu/kernels/halves.h"
 #include "cpu/kernels/paired.h"
 #include "cpu/lower.h"
 
@@ -15,6 +17,14 @@ typedef struct {
     int64_t lanes, vectors, panels; /* the last two in each group */
     const balance
         *balance; /* if set, the weights are scaled for the paired product, and fit no other */
+
+    /* With bytes or pairs the depth counts words, which hold several channels of one tap. */
+    weight_format format;
+    int64_t taps;         /* for a format other than floats */
+    float *panel_factors; /* see half_panel */
+    int32_t *column_sums; /* see byte_product */
+    const int32_t *weight_zeros, *ones;
+    int32_t one_count;
 } weight_layout;
 
 weight_layout lay_out_weights(const cpu_target *target, int64_t groups, int64_t depth,
@@ -36,6 +46,26 @@ static inline int64_t group_floats(const weight_layout *layout) {
 static inline int64_t panel_offset(const weight_layout *layout, int64_t group, int64_t column) {
     return group * group_floats(layout) + column * layout->depth;
 }
+
+static inline bool is_widened(const weight_layout *layout) {
+    return layout->format >= BFLOAT_WEIGHTS;
+}
+/* The memory that so many of the tile's weights take. */
+static inline int64_t stored_words(const weight_layout *layout, int64_t floats) {
+    return is_widened(layout) ? floats / 2 : floats;
+}
+
+/* Some rows of the panel with this number among all groups', and room for them as floats. */
+half_panel describe_halves(const weight_layout *layout, const float *packed, int64_t number,
+                           range rows, float *floats);
+weight_format format_of(const node *layer);
+/* A prepared layer's panels as floats, made on first use if they are not. Updates the layout. */
+view widened_weights(lowering *lower, const node *layer, const view *packed, weight_layout *layout);
+
+/* Whether a quantised layer is depthwise. Its panels, like a pool's, have up to four vectors. */
+bool keeps_byte_channels(const node *layer);
+weight_layout lay_out_bytes(const cpu_target *target, bool keeps_channels, int64_t groups,
+                            int64_t depth, int64_t columns);
 
 /* Cycles for one row of one group. */
 double product_cycles(const weight_layout *layout, bool paired);
@@ -63,7 +93,7 @@ typedef struct {
     name_table by_source;
 } packing_list;
 
-/* Sets layer->prepared, in `store`, if its weights are float32 constants. */
+/* Sets layer->prepared, in `store`, if its weights are float32 or quantised constants. */
 lanner_status queue_weights(const cpu_target *target, arena *store, packing_list *list, node *layer,
                             lanner_error *error);
 /* Packs on all threads, releasing mapped pages as it goes. */

@@ -6,6 +6,10 @@
 #include "cpu/kernels/math.h"
 #include "cpu/kernels/product.h"
 
+#ifndef TILE_MULTIPLY
+#define TILE_MULTIPLY vf32_fma
+#endif
+
 typedef vf32 tile_sums[TILE_ROWS][TILE_VECTORS];
 
 INLINE void accumulate(tile_sums sums, const float *const *inputs, int64_t at, const float *weights,
@@ -17,7 +21,7 @@ INLINE void accumulate(tile_sums sums, const float *const *inputs, int64_t at, c
     for (int i = 0; i < rows; i++) {
         const vf32 x = vf32_splat(inputs[i][at]);
         UNROLL
-        for (int j = 0; j < vectors; j++) sums[i][j] = vf32_fma(x, w[j], sums[i][j]);
+        for (int j = 0; j < vectors; j++) sums[i][j] = TILE_MULTIPLY(x, w[j], sums[i][j]);
     }
 }
 

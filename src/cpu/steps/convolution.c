@@ -1,7 +1,8 @@
 /* Direct convolution. The tile reads a pixel's window where it lies, through a table of offsets, in
  * whatever layout the input has. Only windows that overlap the padding are gathered first. */
-#include "cpu/steps/product.h"
+#include "cpu/steps/bytes.h"
 #include "cpu/steps/steps.h"
+#include "ops/movement.h"
 
 #include <string.h>
 
@@ -14,13 +15,13 @@ typedef struct {
     geometry shape;
     int64_t channels, image_stride, channel_stride, strides[3];
     range inside[3]; /* the outputs whose windows hold no padding */
-    int64_t *taps, *gathered_taps;
+    int64_t *taps, *gathered_taps, tap_count;
     int64_t gathered_pitch, most_gathered;
 } direct_convolution;
 
 /* Copies the window at `origin` as [taps][channels]. */
 static void gather_window(const direct_convolution *self, const float *image, const int64_t *origin,
-                          float *target) {
+                          uint32_t padding, float *target) {
     const geometry *shape = &self->shape;
     const int64_t channels = self->channels;
     for (int64_t kz = 0, z = origin[0]; kz < shape->kernel[0]; kz++, z += shape->dilation[0]) {
@@ -33,9 +34,12 @@ static void gather_window(const direct_convolution *self, const float *image, co
                     z * self->strides[0] + y * self->strides[1] + x * self->strides[2];
                 if (channels < FEW_CHANNELS)
                     for (int64_t c = 0; c < channels; c++)
-                        target[c] = exists ? image[at + c * self->channel_stride] : 0;
+                        memcpy(target + c,
+                               exists ? image + at + c * self->channel_stride
+                                      : (const void *)&padding,
+                               sizeof padding);
                 else if (exists) memcpy(target, image + at, (size_t)channels * sizeof(float));
-                else memset(target, 0, (size_t)channels * sizeof(float));
+                else memset(target, (uint8_t)padding, (size_t)channels * sizeof(float));
             }
         }
     }
@@ -53,6 +57,7 @@ static int64_t fill_block(const direct_convolution *self, const task *work, rang
     int64_t *starts = (int64_t *)((char *)work->scratch + self->plan.scratch_bytes),
             *direct_rows = starts + room, *gathered_rows = direct_rows + room;
     float *gathered = (float *)(gathered_rows + room);
+    const uint32_t padding = self->plan.bytes ? padding_word(work) : 0;
     int64_t direct_count = 0, gathered_count = 0;
     while (rows.begin < rows.end && gathered_count < self->most_gathered) {
         const line_part line = first_line(shape, rows);
@@ -74,7 +79,7 @@ static int64_t fill_block(const direct_convolution *self, const task *work, rang
                 continue;
             }
             origin[2] = window_origin(shape, 2, x++);
-            gather_window(self, input + image, origin,
+            gather_window(self, input + image, origin, padding,
                           gathered + gathered_count * self->gathered_pitch);
             gathered_rows[gathered_count++] = rows.begin++;
         }
@@ -107,7 +112,7 @@ static void fill_taps(direct_convolution *self) {
                 const int64_t at = z * shape->dilation[0] * self->strides[0] +
                                    y * shape->dilation[1] * self->strides[1] +
                                    x * shape->dilation[2] * self->strides[2];
-                for (int64_t c = 0, k = tap; k < self->plan.layout.depth; c++, k += shape->taps) {
+                for (int64_t c = 0, k = tap; k < self->tap_count; c++, k += shape->taps) {
                     self->taps[k] = at + c * self->channel_stride;
                     self->gathered_taps[k] = tap * self->channels + c;
                 }
@@ -116,22 +121,25 @@ static void fill_taps(direct_convolution *self) {
     }
 }
 
-static void direct_steps(lowering *lower, const node *layer, const geometry *shape, view input) {
+static void add_direct_step(lowering *lower, const geometry *shape, view input,
+                            const layer_views *views) {
     const axis_order order = order_with_last(input.rank, 1);
-    const layer_views views = view_layer(lower, layer, order);
+    const int64_t tap_count =
+        views->bytes && views->bytes->window_taps ? shape->taps : views->layout.depth;
     direct_convolution *self = BUILD_NEW(lower->build, direct_convolution, 1);
-    int64_t *tables = BUILD_NEW(lower->build, int64_t, 2 * (size_t)views.layout.depth);
+    int64_t *tables = BUILD_NEW(lower->build, int64_t, 2 * (size_t)tap_count);
     const view pixels = permuted(&input, order);
     const operand source = read_rows(lower, &pixels, input.rank - 1, map_geometry(lower, shape));
-    step *added = add_layer_step(lower, "convolution", run_direct, self, source, &views);
+    step *added = add_layer_step(lower, "convolution", run_direct, self, source, views);
     if (!added) return;
-    *self = (direct_convolution){plan_product(lower, &views),
+    *self = (direct_convolution){plan_product(lower, views),
                                  *shape,
                                  input.shape[1],
                                  input.strides[0],
                                  input.strides[1],
                                  .taps = tables,
-                                 .gathered_taps = tables + views.layout.depth};
+                                 .gathered_taps = tables + tap_count,
+                                 .tap_count = tap_count};
     for (int axis = 0; axis < 3; axis++) {
         if (axis >= shape->first_axis)
             self->strides[axis] = input.strides[2 + axis - shape->first_axis];
@@ -153,7 +161,59 @@ static void direct_steps(lowering *lower, const node *layer, const geometry *sha
     set_product_costs(lower, &self->plan, added);
 }
 
-static bool is_pointwise(const geometry *shape) {
+void add_word_convolution(lowering *lower, const value *input, const view *words,
+                          const geometry *shape, const layer_views *views) {
+    view image = {.rank = input->rank};
+    memcpy(image.shape, input->shape, sizeof image.shape);
+    image.shape[1] = words->shape[1];
+    image = laid_out(sizeof(float), image.rank, image.shape, order_with_last(image.rank, 1), 0);
+    for (int axis = 0; axis < image.rank; axis++)
+        if (axis != 1)
+            image.strides[axis] = image.strides[axis] / words->shape[1] * words->strides[0];
+    image.buffer = words->buffer;
+    image.offset = words->offset;
+    add_direct_step(lower, shape, image, views);
+}
+
+static lanner_status run_narrowing(const task *work) {
+    row_narrowing job = *(const row_narrowing *)work->settings;
+    job.rows = range_length(work->rows);
+    job.input = (const float *)work->data[0] + work->rows.begin * job.input_pitch;
+    job.output = (float *)work->data[1] + work->rows.begin * job.output_pitch;
+    BFLOAT_KERNELS->narrow_rows(&job);
+    return LANNER_OK;
+}
+
+/* The input's pixels as rows of bfloat16 pairs. */
+static view input_pairs(lowering *lower, const value *input) {
+    const view floats = matrix_input(lower, input, order_with_last(input->rank, 1));
+    const view pairs = temporary_matrix(lower, floats.shape[0], floats.shape[1] / 2);
+    row_narrowing *job = BUILD_NEW(lower->build, row_narrowing, 1);
+    step *added =
+        input->count ? add_step(lower, "to bf16", run_narrowing, job, floats.shape[0], 2) : NULL;
+    if (!added) return pairs;
+    *job = (row_narrowing){.words = pairs.shape[1],
+                           .input_pitch = floats.strides[0],
+                           .output_pitch = pairs.strides[0]};
+    added->operands[0] = read_rows(lower, &floats, 1, NULL);
+    added->operands[1] = write_rows(lower, &pairs, 1);
+    added->cell_cost = vector_cost(lower, floats.shape[1], 1.5);
+    return pairs;
+}
+
+static void direct_steps(lowering *lower, const node *layer, const geometry *shape) {
+    const value *input = layer->inputs[LAYER_INPUT];
+    const axis_order order = order_with_last(input->rank, 1);
+    const bool takes_pairs = format_of(layer) == BFLOAT_PAIRS && shape->taps > 1;
+    const view source = takes_pairs                      ? input_pairs(lower, input)
+                        : input->shape[1] < FEW_CHANNELS ? view_of(lower, input)
+                                                         : ordered_input(lower, input, order);
+    const layer_views views = view_layer(lower, layer, order);
+    if (takes_pairs) add_word_convolution(lower, input, &source, shape, &views);
+    else add_direct_step(lower, shape, source, &views);
+}
+
+bool is_pointwise(const geometry *shape) {
     for (int axis = 0; axis < 3; axis++)
         if (shape->input[axis] != shape->output[axis] || shape->stride[axis] != 1 ||
             shape->before[axis])
@@ -170,13 +230,13 @@ bool convolution_steps(lowering *lower, const node *self) {
     if (is_depthwise(lower->target, self)) {
         depthwise_steps(lower, self);
     } else if (input->shape[1] < FEW_CHANNELS) {
-        direct_steps(lower, self, &shape, view_of(lower, input));
+        direct_steps(lower, self, &shape);
     } else if (is_pointwise(&shape)) {
         const view matrix = matrix_input(lower, input, order);
         const layer_views views = view_layer(lower, self, order);
         add_matrix_product(lower, &matrix, &views);
     } else if (!winograd_steps(lower, self, &shape)) {
-        direct_steps(lower, self, &shape, ordered_input(lower, input, order));
+        direct_steps(lower, self, &shape);
     }
     return true;
 }

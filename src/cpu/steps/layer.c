@@ -1,6 +1,7 @@
 /* Operands, epilogues and geometry for the steps of layers. */
 #include "cpu/steps/layer.h"
 
+#include "cpu/steps/bytes.h"
 #include "ops/movement.h"
 
 layer_views view_layer(lowering *lower, const node *layer, axis_order order) {
@@ -69,9 +70,14 @@ double output_cost(const lowering *lower, const layer_output *output, int64_t fl
 
 step *add_layer_step(lowering *lower, const char *kernel, step_function *run, const void *settings,
                      operand input, const layer_views *views) {
-    step *added =
-        add_step(lower, kernel, run, settings, views->output.shape[0], STEP_OPERAND_COUNT);
+    if (views->bytes) kernel = views->bytes->kernel;
+    if (views->layout.format == BFLOAT_PAIRS) kernel = "bf16 product";
+    step *added = add_step(lower, kernel, run, settings, views->output.shape[0],
+                           views->bytes ? BYTE_STEP_OPERAND_COUNT : STEP_OPERAND_COUNT);
     if (!added) return NULL;
+    if (views->input_zero.buffer) added->operands[STEP_INPUT_ZERO] = read_all(&views->input_zero);
+    if (views->input_scale.buffer)
+        added->operands[STEP_INPUT_SCALE] = read_all(&views->input_scale);
     added->operands[STEP_INPUT] = input;
     if (views->weights.buffer) added->operands[STEP_WEIGHTS] = read_all(&views->weights);
     if (views->bias.buffer) added->operands[STEP_BIAS] = read_all(&views->bias);

@@ -8,12 +8,16 @@
 #include "ops/layer.h"
 
 enum { STEP_INPUT, STEP_WEIGHTS, STEP_BIAS, STEP_RESIDUAL, STEP_OUTPUT, STEP_OPERAND_COUNT };
+/* Steps on bytes have these too. */
+enum { STEP_INPUT_ZERO = STEP_OPERAND_COUNT, STEP_INPUT_SCALE, BYTE_STEP_OPERAND_COUNT };
 
 /* Absent views have no buffer. The residual and the output are matrices. */
 typedef struct {
     view weights, bias, residual, output;
     weight_layout layout;
     epilogue epilogue;
+    const struct byte_plan *bytes; /* NULL for floats */
+    view input_zero, input_scale;
 } layer_views;
 
 /* Gets all but the input, with the output's channels last in `order`. */
@@ -68,6 +72,10 @@ typedef struct {
 line_part first_line(const geometry *shape, range rows);
 
 /* The parts of lowering a convolution that live in other files. */
+bool is_pointwise(const geometry *shape);
+/* Direct convolution of an input whose pixels are the rows of `words`. */
+void add_word_convolution(lowering *lower, const value *input, const view *words,
+                          const geometry *shape, const layer_views *views);
 void depthwise_steps(lowering *lower, const node *layer);
 /* False, having done nothing, where the direct form would cost less. */
 bool winograd_steps(lowering *lower, const node *layer, const geometry *shape);

@@ -1,35 +1,72 @@
 /* Products in blocks that suit the caches, and the lowering of MatMul. */
 #include "cpu/steps/product.h"
 
+#include "cpu/steps/bytes.h"
 #include "cpu/steps/steps.h"
 
 /* Enough rows for each fetch of a panel to serve several tiles. */
 #define LEAST_BLOCK_ROWS 48
 #define MOST_BLOCK_ROWS 480
 #define MOST_BLOCK_DEPTH 512
+/* With so few rows, a block of widened weights is worth keeping in the first-level cache. */
+#define FEW_ROWS 8
+#define FEW_ROWS_DEPTH 64
 
 /* An odd number of cache lines, so that a tile's rows fall in different sets. */
 static int64_t scaled_pitch(const weight_layout *layout) {
     return round_up(layout->depth + 16, 32) - 16;
 }
 
+/* A window's input is narrowed by a step of its own, as each pixel serves many rows. */
+static bool narrows_rows(const weight_layout *layout) {
+    return layout->format == BFLOAT_PAIRS && layout->taps == 1;
+}
+
+static int64_t narrowed_pitch(const weight_layout *layout) {
+    return round_up(layout->groups * layout->depth + 16, 32) - 16;
+}
+
+static void plan_format(const lowering *lower, int64_t rows, product_plan *plan) {
+    const weight_layout *layout = &plan->layout;
+    if (layout->format == BFLOAT_PAIRS) plan->multiply = BFLOAT_KERNELS->multiply;
+    if (narrows_rows(layout))
+        plan->scratch_bytes =
+            (size_t)(MIN(plan->block_rows, rows) * narrowed_pitch(layout)) * sizeof(float);
+    if (layout->ones) plan->scratch_bytes = 2 * MOST_BLOCK_ROWS * sizeof(int32_t);
+    if (!is_widened(layout)) return;
+    plan->widen = PICK(widen_panel, lower->target->isa);
+    plan->block_depth =
+        round_up(rows > FEW_ROWS ? plan->block_depth : FEW_ROWS_DEPTH, 2 * layout->taps);
+    plan->weight_scratch = (size_t)round_up((int64_t)plan->scratch_bytes, CACHE_LINE);
+    plan->scratch_bytes =
+        plan->weight_scratch + (size_t)((layout->balance ? layout->depth : plan->block_depth) *
+                                        lower->target->panel_columns) *
+                                   sizeof(float);
+}
+
 product_plan plan_product(const lowering *lower, const layer_views *views) {
     const weight_layout *layout = &views->layout;
     const instruction_set isa = lower->target->isa;
     const int64_t cache_floats = (int64_t)(lower->target->cache_bytes / sizeof(float));
-    product_plan plan = {*layout, plan_output(lower, views, true), PICK(multiply_panel, isa),
-                         PICK(multiply_paired, isa), PICK(balance_rows, isa)};
+    product_plan plan = {*layout,
+                         plan_output(lower, views, true),
+                         PICK(multiply_panel, isa),
+                         PICK(multiply_paired, isa),
+                         PICK(balance_rows, isa),
+                         .bytes = views->bytes};
 
     plan.streams = layout->groups * group_floats(layout) > cache_floats / 4;
     plan.tile_rows = layout->balance ? 56 : 24;
-    plan.block_rows = plan.streams ? clamp(cache_floats / 4 / layout->depth, 2 * LEAST_BLOCK_ROWS,
-                                           MOST_BLOCK_ROWS)
-                                   : LEAST_BLOCK_ROWS;
+    plan.block_rows =
+        plan.streams || is_widened(layout)
+            ? clamp(cache_floats / 4 / layout->depth, 2 * LEAST_BLOCK_ROWS, MOST_BLOCK_ROWS)
+            : LEAST_BLOCK_ROWS;
     plan.block_rows = round_up(plan.block_rows, plan.tile_rows);
     plan.block_depth = divide_up(layout->depth, divide_up(layout->depth, MOST_BLOCK_DEPTH));
     if (layout->balance)
         plan.scratch_bytes = (size_t)MIN(plan.block_rows, views->output.shape[0]) *
                              ((size_t)scaled_pitch(layout) * sizeof(float) + sizeof(row_balance));
+    plan_format(lower, views->output.shape[0], &plan);
     return plan;
 }
 
@@ -39,8 +76,14 @@ void set_product_costs(const lowering *lower, const product_plan *plan, step *ad
     added->cell_cost = (product_cycles(layout, layout->balance) +
                         output_cost(lower, &plan->output, layout->columns)) /
                        (double)layout->panels;
+    if (plan->bytes)
+        added->cell_cost =
+            plan->bytes->vector_cycles * (double)layout->vectors / (double)layout->panels;
     added->column_cost = 40;
-    added->operands[STEP_RESIDUAL].may_be_overwritten = plan->output.kernel_adds;
+    added->operands[STEP_RESIDUAL].may_be_overwritten =
+        plan->output.kernel_adds &&
+        added->operands[STEP_RESIDUAL].width == added->operands[STEP_OUTPUT].width;
+    if (narrows_rows(layout)) added->row_cost += vector_cost(lower, narrowed_pitch(layout), 2);
     added->row_cost += layout->balance ? balancing_cycles(layout) : 0;
     added->scratch_bytes += plan->scratch_bytes;
 }
@@ -74,10 +117,35 @@ static panel_product place_output(const product_plan *plan, const task *work, co
     return part;
 }
 
-/* What follows the weights in memory is needed next, even past the layer's end. */
-static void fetch_following(panel_product *part, int64_t width, bool fetches) {
-    part->upcoming = part->weights + part->depth * width;
-    part->upcoming_bytes = fetches ? part->depth * width * (int64_t)sizeof(float) : 0;
+/* Some rows of a panel as the tile takes them, and what follows them in memory: that is needed
+ * next, even past the layer's end. */
+typedef struct {
+    const float *weights, *upcoming;
+    int64_t upcoming_bytes;
+} panel_rows;
+
+static panel_rows take_rows(const product_plan *plan, const task *work, const float *weights,
+                            int64_t panel, range rows) {
+    const weight_layout *layout = &plan->layout;
+    const int64_t group = panel / layout->panels;
+    const range columns = panel_columns(layout, panel - group * layout->panels);
+    const int64_t width = panel_width(layout, columns),
+                  words = stored_words(layout, range_length(rows) * width);
+    const float *first = weights + stored_words(layout, panel_offset(layout, group, columns.begin) +
+                                                            rows.begin * width);
+    panel_rows taken = {first, first + words, words * (int64_t)sizeof(float)};
+    if (!plan->widen) return taken;
+    const half_panel part = describe_halves(
+        layout, weights, panel, rows, (float *)((char *)work->scratch + plan->weight_scratch));
+    plan->widen(&part);
+    taken.weights = part.floats;
+    return taken;
+}
+
+static void give_rows(panel_product *part, panel_rows taken, bool fetches) {
+    part->weights = taken.weights;
+    part->upcoming = taken.upcoming;
+    part->upcoming_bytes = fetches ? taken.upcoming_bytes : 0;
 }
 
 static void multiply_plain(const product_plan *plan, const task *work, const float *weights,
@@ -86,8 +154,9 @@ static void multiply_plain(const product_plan *plan, const task *work, const flo
     for (int64_t panel = work->columns.begin; panel < work->columns.end; panel++) {
         const int64_t group = panel / layout->panels;
         const range columns = panel_columns(layout, panel - group * layout->panels);
-        const int64_t width = panel_width(layout, columns);
         for (int64_t k = 0; k < layout->depth; k += plan->block_depth) {
+            const panel_rows taken = take_rows(
+                plan, work, weights, panel, (range){k, MIN(k + plan->block_depth, layout->depth)});
             bool is_first = true;
             for (const row_set *set = sets; set < sets + set_count; set++) {
                 if (!set->count) continue;
@@ -99,14 +168,13 @@ static void multiply_plain(const product_plan *plan, const task *work, const flo
                 part.input_pitch = set->pitch;
                 part.input_rows = set->starts;
                 part.taps = set->taps ? set->taps + k : NULL;
-                part.weights = weights + panel_offset(layout, group, columns.begin) + k * width;
                 part.clip.applies &= k + part.depth == layout->depth;
                 if (k > 0) {
                     part.bias = NULL;
                     part.addend = part.output;
                     part.addend_pitch = part.output_pitch;
                 }
-                fetch_following(&part, width, fetches && is_first);
+                give_rows(&part, taken, fetches && is_first);
                 plan->multiply(&part);
                 is_first = false;
             }
@@ -133,10 +201,27 @@ static void multiply_in_pairs(const product_plan *plan, const task *work, const 
         job.product.columns = range_length(columns);
         job.product.input = scaled;
         job.product.input_pitch = pitch;
-        job.product.weights = weights + panel_offset(layout, 0, columns.begin);
-        fetch_following(&job.product, panel_width(layout, columns), fetches);
+        give_rows(&job.product, take_rows(plan, work, weights, panel, (range){0, layout->depth}),
+                  fetches);
         plan->multiply_paired(&job);
     }
+}
+
+/* Each set's rows are contiguous, whatever its taps say. */
+static void multiply_narrowed(const product_plan *plan, const task *work, const float *weights,
+                              row_set set, bool fetches) {
+    const weight_layout *layout = &plan->layout;
+    const int64_t pitch = narrowed_pitch(layout);
+    BFLOAT_KERNELS->narrow_rows(&(row_narrowing){set.count, layout->groups * layout->depth,
+                                                 set.input, set.pitch, set.starts, work->scratch,
+                                                 pitch});
+    set = (row_set){set.count,
+                    work->scratch,
+                    pitch,
+                    layout->depth,
+                    .first_output = set.first_output,
+                    .outputs = set.outputs};
+    multiply_plain(plan, work, weights, &set, 1, fetches);
 }
 
 static range columns_of(const weight_layout *layout, range panels) {
@@ -150,7 +235,12 @@ static range columns_of(const weight_layout *layout, range panels) {
 void multiply_block(const product_plan *plan, const task *work, const float *weights, range rows,
                     const row_set *sets, int set_count) {
     const bool fetches = plan->streams || rows.begin == work->rows.begin;
-    if (!plan->layout.balance) multiply_plain(plan, work, weights, sets, set_count, fetches);
+    const bool narrows = narrows_rows(&plan->layout);
+    if (plan->bytes) multiply_byte_block(plan, work, sets, set_count, fetches);
+    else if (!plan->layout.balance && !narrows)
+        multiply_plain(plan, work, weights, sets, set_count, fetches);
+    for (int i = 0; narrows && i < set_count; i++)
+        if (sets[i].count) multiply_narrowed(plan, work, weights, sets[i], fetches);
     for (int i = 0; plan->layout.balance && i < set_count; i++)
         if (sets[i].count) multiply_in_pairs(plan, work, weights, &sets[i], fetches);
     finish_rows(&plan->output, work, rows, columns_of(&plan->layout, work->columns));

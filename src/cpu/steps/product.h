@@ -11,7 +11,10 @@ typedef struct {
     panel_kernel *multiply;
     paired_kernel *multiply_paired;
     row_balance_kernel *balance_rows;
-    size_t scratch_bytes; /* at the start of the step's own */
+    half_kernel *widen;
+    const struct byte_plan *bytes; /* NULL for floats */
+    size_t weight_scratch;         /* where widened weights lie in the scratch memory */
+    size_t scratch_bytes;          /* at the start of the step's own */
     int64_t block_rows, block_depth;
     int64_t tile_rows; /* a multiple of the height of each tile that it may use */
 

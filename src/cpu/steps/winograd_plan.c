@@ -12,6 +12,7 @@ typedef struct {
     const geometry *shape;
     int64_t batch, groups, channels, columns; /* the last two in each group */
     bool may_store;
+    bool has_pairs; /* direct convolution would multiply bfloat16 */
 } problem;
 
 typedef struct {
@@ -71,9 +72,8 @@ static method choose_method(const problem *layer) {
     const geometry *shape = layer->shape;
     const double products =
         (double)(layer->batch * pixel_count(shape->output) * shape->taps) * (double)layer->channels;
-    method best = {.cycles =
-                       0.52 * products * (double)divide_up(layer->columns, layer->target->lanes)};
-
+    method best = {.cycles = (layer->has_pairs ? 0.27 : 0.52) * products *
+                             (double)divide_up(layer->columns, layer->target->lanes)};
     for (int side = 4; side <= MAX_WINOGRAD_SIDE; side++) {
         for (weight_source source = STORED;
              source <= IN_REGISTERS && has_winograd(side, shape->kernel[2]); source++) {
@@ -132,16 +132,17 @@ bool winograd_steps(lowering *lower, const node *layer, const geometry *shape) {
     const value *input = layer->inputs[LAYER_INPUT], *weights = layer->inputs[LAYER_WEIGHTS];
     const int64_t channels = weights->shape[1], groups = input->shape[1] / channels;
     if (!suits_winograd(shape)) return false;
-    const method chosen =
-        choose_method(&(problem){target, shape, input->shape[0], groups, channels,
-                                 weights->shape[0] / groups, layer->prepared != NULL});
+    const method chosen = choose_method(
+        &(problem){target, shape, input->shape[0], groups, channels, weights->shape[0] / groups,
+                   layer->prepared != NULL, format_of(layer) == BFLOAT_PAIRS});
     if (!chosen.side) return false;
 
     static const char *const names[] = {
         [4] = "winograd 4x4", [6] = "winograd 6x6", "winograd 7x7", "winograd 8x8"};
     const axis_order order = order_with_last(input->rank, 1);
     const view matrix = matrix_input(lower, input, order);
-    const layer_views views = view_layer(lower, layer, order);
+    layer_views views = view_layer(lower, layer, order);
+    views.weights = widened_weights(lower, layer, &views.weights, &views.layout);
     winograd_step *self = BUILD_NEW(lower->build, winograd_step, 1);
     step *added = add_layer_step(lower, names[chosen.side], run_winograd, self,
                                  read_rows(lower, &matrix, 1, map_geometry(lower, shape)), &views);

@@ -1,0 +1,115 @@
+/* Keeps weights in 16 bits: packed as floats first, then narrowed two channels to a word. */
+#include "cpu/packing.h"
+#include "ops/layer.h"
+
+#include <stdlib.h>
+
+/* With fewer channels an input may be read in any layout, so that no two need be neighbours. */
+#define LEAST_CHANNELS 8
+/* Smaller weights stay in cache, where widening them would only cost time. */
+#define LEAST_WIDENED_FLOATS 16384
+
+static bool may_use_winograd(const node *layer, int64_t taps) {
+    if (layer->op != &convolution_operator) return false;
+    const window *frame = &((const convolution_settings *)layer->settings)->window;
+    return taps > 1 && layer->inputs[LAYER_WEIGHTS]->rank == 4 && frame->stride[0] <= 1 &&
+           frame->stride[1] <= 1;
+}
+
+bool choose_halves(arena *store, packing *job, const node *layer) {
+    const cpu_target *target = job->target;
+    const value *weights = job->weights;
+    weight_layout *layout = &job->layout;
+    const int64_t taps =
+        layer->op == &convolution_operator ? shape_product(weights->shape, 2, weights->rank) : 1;
+    const int64_t channels = layout->depth / taps;
+    if (channels % 2 || channels < LEAST_CHANNELS || is_depthwise(target, layer) ||
+        (layer->op == &matmul_operator && weights->rank != 2))
+        return true;
+    layout->taps = taps;
+    if (target->halves == BFLOAT_PAIRS) {
+        layout->format = BFLOAT_PAIRS;
+        layout->depth /= 2;
+        return true;
+    }
+    if (layout->groups * group_floats(layout) < LEAST_WIDENED_FLOATS ||
+        may_use_winograd(layer, taps))
+        return true;
+    layout->format = target->halves;
+    layout->panel_factors = ARENA_NEW(store, float, (size_t)(layout->groups * layout->panels));
+    return layout->panel_factors != NULL;
+}
+
+weight_format format_of(const node *layer) {
+    return layer->prepared ? ((const packing *)layer->prepared)->layout.format : FLOAT_WEIGHTS;
+}
+
+half_panel describe_halves(const weight_layout *layout, const float *packed, int64_t number,
+                           range rows, float *floats) {
+    const range columns = panel_columns(layout, number % layout->panels);
+    const int64_t width = panel_width(layout, columns);
+    return (half_panel){
+        (float *)packed +
+            stored_words(layout, panel_offset(layout, number / layout->panels, columns.begin)) +
+            rows.begin * width / 2,
+        floats,
+        range_length(rows),
+        layout->taps * width,
+        width,
+        layout->format == HALF_WEIGHTS,
+        layout->panel_factors ? layout->panel_factors + number : NULL};
+}
+
+/* Where a panel would start among floats. */
+static int64_t float_offset(const weight_layout *layout, int64_t number) {
+    const int64_t offset = panel_offset(layout, number / layout->panels,
+                                        panel_columns(layout, number % layout->panels).begin);
+    return 2 * stored_words(layout, offset);
+}
+
+static void convert_panels(half_kernel *convert, const weight_layout *layout, const float *packed,
+                           range panels, float *floats) {
+    const range rows = {0, stored_words(layout, 2 * layout->depth)};
+    for (int64_t i = panels.begin; i < panels.end; i++) {
+        const half_panel part = describe_halves(
+            layout, packed, i, rows,
+            floats + (float_offset(layout, i) - float_offset(layout, panels.begin)));
+        convert(&part);
+    }
+}
+
+bool pack_halves(packing *job, range panels) {
+    const weight_layout *layout = &job->layout;
+    const int64_t first = float_offset(layout, panels.begin);
+    float *floats =
+        allocate_aligned((size_t)(float_offset(layout, panels.end) - first) * sizeof(float));
+    if (!floats) return false;
+    for (int64_t i = panels.begin; i < panels.end; i++)
+        pack_floats(job, job->weights->data, floats + (float_offset(layout, i) - first), i,
+                    (range){0, job->source.shape[job->source.rank - 2]});
+    half_kernel *narrow = PICK(narrow_panel, job->target->isa);
+    convert_panels(narrow, layout, job->packed, panels, floats);
+    if (job->balance.depth_factors) {
+        /* The balance holds sums of the weights, so it must be made from the rounded ones. */
+        convert_panels(PICK(widen_panel, job->target->isa), layout, job->packed, panels, floats);
+        balance_panels(job, floats);
+        convert_panels(narrow, layout, job->packed, panels, floats);
+    }
+    free(floats);
+    return true;
+}
+
+view widened_weights(lowering *lower, const node *layer, const view *packed,
+                     weight_layout *layout) {
+    if (layout->format == FLOAT_WEIGHTS) return *packed;
+    bool is_new = false;
+    const int64_t count = 2 * packed->shape[0];
+    float *floats = derived_weights(lower, layer, 0, count, &is_new);
+    if (floats && is_new)
+        convert_panels(PICK(widen_panel, lower->target->isa), layout,
+                       (const float *)packed->buffer->offset,
+                       (range){0, layout->groups * layout->panels}, floats);
+    layout->depth = stored_words(layout, 2 * layout->depth);
+    layout->format = FLOAT_WEIGHTS;
+    return constant_view(lower, floats, sizeof(float), count);
+}

@@ -1,0 +1,35 @@
+/* One layer's weights on their way into panels, as the files that pack each format share them. */
+#ifndef LANNER_CPU_PACKING_H
+#define LANNER_CPU_PACKING_H
+
+#include "cpu/weights.h"
+
+typedef struct packing {
+    const cpu_target *target;
+    weight_layout layout;
+    view source;  /* [groups..., depth, columns] */
+    int64_t taps; /* above 1: the source's columns run over channels and then so many taps */
+    const value *weights, *scale, *zeros;
+    float *packed;
+    arena *store;
+    float *derived[MAX_DERIVED_FORMS];
+    balance balance; /* has its arrays if the weights are to be balanced */
+} packing;
+
+/* Packs some rows of the panel with this number among all groups', as floats, into `panel`. */
+void pack_floats(const packing *job, const void *source, float *panel, int64_t number, range rows);
+/* Balances all of a job's panels, which are floats, if they allow it. */
+void balance_panels(packing *job, float *panels);
+
+packing describe_bytes(const cpu_target *target, const node *layer);
+/* Gives the layout its arrays, zeroed. False if memory ran out. */
+bool reserve_byte_sums(arena *store, packing *job);
+void pack_bytes(const packing *job, range panels);
+
+/* Changes a job's format to the target's 16-bit one, if the layer suits that. False if memory ran
+ * out. */
+bool choose_halves(arena *store, packing *job, const node *layer);
+/* A job that is to be balanced takes all its panels at once. False if memory ran out. */
+bool pack_halves(packing *job, range panels);
+
+#endif
