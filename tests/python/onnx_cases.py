@@ -303,6 +303,10 @@ def microsoft_layers():
     yield one(
         "com.microsoft.FusedMatMul", 17, x, Fed(noise(2, 5, 3)), transA=1, transB=1, alpha=0.5
     )
+    layer = [noise(1, 2, 4, 4), noise(3, 2, 1, 1), noise(3), Fed(noise(1, 3, 4, 4))]
+    yield one("com.microsoft.FusedConv", 17, *layer, activation="Clip", activation_params=[0.0, 1.0])
+    leak = {"activation": "LeakyRelu", "activation_alpha": 0.3}
+    yield one("com.microsoft.FusedGemm", 17, x[0], Fed(noise(8, 4)), noise(4), **leak)
     yield one("SimplifiedLayerNormalization", 17, x, vectors[0], epsilon=0.1)
     skip, results = Fed(noise(2, 3, 8, seed=1)), ["y", "", "", "sum"]
     yield one(

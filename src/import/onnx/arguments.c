@@ -3,7 +3,9 @@
 #include "import/onnx/operators.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
+#include <strings.h>
 
 bool expect(const onnx_call *call, bool condition, const char *format, ...) {
     if (condition || !build_ok(call->build)) return condition && build_ok(call->build);
@@ -213,4 +215,34 @@ window window_attributes(const onnx_call *call) {
     window_list(call, &frame, "dilations", frame.dilation, NULL);
     if (padding == NOT_SET) window_list(call, &frame, "pads", frame.before, frame.after);
     return frame;
+}
+
+int named_activation(const onnx_call *call, const char *name, size_t length,
+                     unary_settings *result) {
+    static const struct {
+        const char *name;
+        int parameters;
+        unary_settings defaults;
+    } known[] = {{"Affine", 2, {UNARY_AFFINE, 1, 0}},
+                 {"Clip", 2, {UNARY_CLIP, -INFINITY, INFINITY}},
+                 {"Elu", 1, {UNARY_ELU, 1}},
+                 {"HardSigmoid", 2, {UNARY_HARD_SIGMOID, 0.2f, 0.5f}},
+                 {"HardSwish", 0, {UNARY_HARD_SWISH, 1.0f / 6, 0.5f}},
+                 {"LeakyRelu", 1, {UNARY_LEAKY_RELU, 0.01f}},
+                 {"Relu", 0, {UNARY_CLIP, 0, INFINITY}},
+                 {"ScaledTanh", 2, {UNARY_SCALED_TANH, 1, 1}},
+                 {"Sigmoid", 0, {UNARY_SIGMOID}},
+                 {"Softplus", 0, {UNARY_SOFTPLUS}},
+                 {"Softsign", 0, {UNARY_SOFTSIGN}},
+                 {"Tanh", 0, {UNARY_TANH}},
+                 {"ThresholdedRelu", 1, {UNARY_THRESHOLD, 1}}};
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        if (strlen(known[i].name) != length || strncasecmp(name, known[i].name, length) != 0)
+            continue;
+        *result = known[i].defaults;
+        return known[i].parameters;
+    }
+    build_fail(call->build, LANNER_UNSUPPORTED, "the activation \"%.*s\" is not supported",
+               (int)MIN(length, 80), name);
+    return 0;
 }

@@ -144,6 +144,10 @@ int64_t divide_evenly(const onnx_call *call, int64_t size, int64_t parts, const 
 /* From strides, dilations, pads, auto_pad and kernel_shape. */
 window window_attributes(const onnx_call *call);
 
+/* The activation of this name, with its defaults. Returns how many of alpha and beta it takes. */
+int named_activation(const onnx_call *call, const char *name, size_t length,
+                     unary_settings *result);
+
 /* ---- Shorthands for emitting (shorthands.c) ---- */
 
 static inline value *unary(const onnx_call *call, unary_function function, value *x) {

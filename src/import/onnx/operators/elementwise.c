@@ -3,32 +3,24 @@
 #include "ops/reinterpret.h"
 
 #include <math.h>
+#include <string.h>
 
 static value *plain_unary(const onnx_call *call) {
     return unary(call, (unary_function)call->op->variant, call->inputs[0]);
 }
 
-static value *activation(const onnx_call *call, unary_function function, float alpha, float beta) {
-    return emit_activation(call->build, (unary_settings){function, alpha, beta}, call->inputs[0]);
+/* The operator is named as the activation is, and its attributes are alpha and beta. */
+static value *activation(const onnx_call *call) {
+    const char *name = call->op->record.name;
+    unary_settings settings = {0};
+    const int parameters = named_activation(call, name, strlen(name), &settings);
+    if (parameters > 0) settings.alpha = float_attribute(call, "alpha", settings.alpha);
+    if (parameters > 1) settings.beta = float_attribute(call, "beta", settings.beta);
+    return emit_activation(call->build, settings, call->inputs[0]);
 }
 
-static value *relu(const onnx_call *call) { return activation(call, UNARY_CLIP, 0, INFINITY); }
-
-static value *leaky_relu(const onnx_call *call) {
-    return activation(call, UNARY_LEAKY_RELU, float_attribute(call, "alpha", 0.01f), 0);
-}
-
-static value *elu(const onnx_call *call) {
-    return activation(call, UNARY_ELU, float_attribute(call, "alpha", 1), 0);
-}
-
-static value *hard_sigmoid(const onnx_call *call) {
-    return activation(call, UNARY_HARD_SIGMOID, float_attribute(call, "alpha", 0.2f),
-                      float_attribute(call, "beta", 0.5f));
-}
-
-static value *hard_swish(const onnx_call *call) {
-    return activation(call, UNARY_HARD_SWISH, 1.0f / 6, 0.5f);
+static value *apply_elu(const onnx_call *call, value *x, float alpha) {
+    return emit_activation(call->build, (unary_settings){UNARY_ELU, alpha}, x);
 }
 
 static value *apply_gelu(const onnx_call *call, value *x) {
@@ -57,19 +49,14 @@ static value *biased_gelu(const onnx_call *call) {
 
 static value *selu(const onnx_call *call) {
     return scale_by(call,
-                    activation(call, UNARY_ELU, float_attribute(call, "alpha", 1.67326319f), 0),
+                    apply_elu(call, call->inputs[0], float_attribute(call, "alpha", 1.67326319f)),
                     float_attribute(call, "gamma", 1.05070102f));
 }
 
 static value *celu(const onnx_call *call) {
     const float alpha = float_attribute(call, "alpha", 1);
     value *scaled = with_number(call, BINARY_DIVIDE, call->inputs[0], alpha);
-    return scale_by(call, emit_activation(call->build, (unary_settings){UNARY_ELU, 1}, scaled),
-                    alpha);
-}
-
-static value *thresholded_relu(const onnx_call *call) {
-    return activation(call, UNARY_THRESHOLD, float_attribute(call, "alpha", 1), 0);
+    return scale_by(call, apply_elu(call, scaled, 1), alpha);
 }
 
 static value *shrink(const onnx_call *call) {
@@ -102,7 +89,7 @@ static value *clip(const onnx_call *call) {
     if (read_bound(call, least, &low) && read_bound(call, most, &high))
         return isinf(low) && low < 0 && isinf(high) && high > 0
                    ? x
-                   : activation(call, UNARY_CLIP, low, high);
+                   : emit_activation(call->build, (unary_settings){UNARY_CLIP, low, high}, x);
     if (deferred(call)) return call->outputs[0];
     if (least && least->count) x = binary(call, BINARY_MAX, x, reshape(call, least, 0, NULL));
     return most && most->count ? binary(call, BINARY_MIN, x, reshape(call, most, 0, NULL)) : x;
@@ -232,26 +219,26 @@ const onnx_operator onnx_elementwise_operators[] = {
     OPERATOR("CastLike", cast_like, 2),
     OPERATOR("Celu", celu, 1, WIDENS),
     OPERATOR("Clip", clip, 1, DIRECT),
-    OPERATOR("Elu", elu, 1, DIRECT),
+    OPERATOR("Elu", activation, 1, DIRECT),
     OPERATOR("GeGLU", gelu, 2, WIDENS),
     OPERATOR("Gelu", gelu, 1, DIRECT),
     OPERATOR("Greater", swapped_binary, 2, DIRECT, .variant = BINARY_LESS),
     OPERATOR("GreaterOrEqual", swapped_binary, 2, DIRECT, .variant = BINARY_LESS_OR_EQUAL),
-    OPERATOR("HardSigmoid", hard_sigmoid, 1, DIRECT),
-    OPERATOR("HardSwish", hard_swish, 1, DIRECT),
+    OPERATOR("HardSigmoid", activation, 1, DIRECT),
+    OPERATOR("HardSwish", activation, 1, DIRECT),
     OPERATOR("IsInf", is_infinite, 1),
     OPERATOR("IsNaN", is_nan, 1, DIRECT),
-    OPERATOR("LeakyRelu", leaky_relu, 1, DIRECT),
+    OPERATOR("LeakyRelu", activation, 1, DIRECT),
     OPERATOR("Mean", mean, 1, VARIADIC, WIDENS, .variant = BINARY_ADD),
     OPERATOR("Mod", modulo, 2, DIRECT),
     OPERATOR("PRelu", prelu, 2, DIRECT),
-    OPERATOR("Relu", relu, 1, DIRECT),
+    OPERATOR("Relu", activation, 1, DIRECT),
     OPERATOR("Selu", selu, 1, WIDENS),
     OPERATOR("Shrink", shrink, 1, WIDENS),
 
     OPERATOR("SwiGLU", swish, 2, WIDENS),
     OPERATOR("Swish", swish, 1, WIDENS),
-    OPERATOR("ThresholdedRelu", thresholded_relu, 1, DIRECT),
+    OPERATOR("ThresholdedRelu", activation, 1, DIRECT),
     OPERATOR("Where", where, 3, DIRECT),
     OPERATOR("com.microsoft.BiasGelu", biased_gelu, 2, DIRECT, .variant = UNARY_GELU),
     OPERATOR("com.microsoft.FastGelu", biased_gelu, 1, DIRECT, .variant = UNARY_GELU_TANH),

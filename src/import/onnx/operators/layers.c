@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 static convolution_settings convolution_attributes(const onnx_call *call) {
     return (convolution_settings){.window = window_attributes(call),
@@ -93,6 +94,31 @@ static value *gemm(const onnx_call *call) {
         emit(call->build, &matmul_operator, &(matmul_settings){.transposed_weights = swaps_b},
              INPUTS(a, b, is_bias ? c : NULL));
     return is_bias ? y : add(call, scaled(call, y, b->type, alpha), c);
+}
+
+/* FusedConv lists its activation's parameters, and FusedGemm names them. */
+static value *fused_activation(const onnx_call *call, value *x) {
+    const char *name = text_attribute(call, "activation", "");
+    const lanner_attribute *listed = find_attribute(call->attributes, "activation_params");
+    const size_t count = listed && listed->floats ? listed->count : 0;
+    unary_settings settings = {0};
+    const int parameters = *name ? named_activation(call, name, strlen(name), &settings) : 0;
+    if (parameters > 0)
+        settings.alpha = count > 0 ? listed->floats[0]
+                                   : float_attribute(call, "activation_alpha", settings.alpha);
+    if (parameters > 1)
+        settings.beta =
+            count > 1 ? listed->floats[1] : float_attribute(call, "activation_beta", settings.beta);
+    return emit_activation(call->build, settings, x);
+}
+
+static value *fused_convolution(const onnx_call *call) {
+    return fused_activation(call, add(call, convolution(call), operand(call, 3)));
+}
+
+static value *fused_gemm(const onnx_call *call) {
+    static const onnx_operator plain = OPERATOR("Gemm", gemm, 2, DIRECT);
+    return fused_activation(call, emit_stage(call, &plain, call->inputs, call->input_count));
 }
 
 static value *einsum(const onnx_call *call) {
@@ -213,6 +239,8 @@ const onnx_operator onnx_layer_operators[] = {
     OPERATOR("LpPool", lp_pool, 1, WIDENS),
     OPERATOR("MatMul", matmul, 2, DIRECT),
     OPERATOR("MaxPool", pool, 1, DIRECT, .variant = true),
+    OPERATOR("com.microsoft.FusedConv", fused_convolution, 2, DIRECT),
+    OPERATOR("com.microsoft.FusedGemm", fused_gemm, 2, DIRECT),
     OPERATOR("com.microsoft.FusedMatMul", gemm, 2, DIRECT),
     END_OF_TABLE,
 };

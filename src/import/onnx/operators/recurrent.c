@@ -3,9 +3,7 @@
 #include "ops/recurrent.h"
 #include "import/onnx/operators.h"
 
-#include <math.h>
 #include <string.h>
-#include <strings.h>
 
 enum { X, INPUT_WEIGHTS, STATE_WEIGHTS, BIASES, LENGTHS, HIDDEN, CELL, PEEPHOLES };
 enum { FORWARD, REVERSE, BIDIRECTIONAL };
@@ -29,41 +27,17 @@ static float next_parameter(const onnx_call *call, const char *name, size_t *use
 /* Reads the activations of the directions up to this one, whose own are left in the settings. */
 static void read_activations(const onnx_call *call, int64_t direction,
                              recurrent_settings *settings) {
-    static const struct {
-        const char *name;
-        int parameters;
-        unary_settings defaults;
-    } known[] = {{"Relu", 0, {UNARY_CLIP, 0, INFINITY}},
-                 {"Tanh", 0, {UNARY_TANH}},
-                 {"Sigmoid", 0, {UNARY_SIGMOID}},
-                 {"LeakyRelu", 1, {UNARY_LEAKY_RELU, 0.01f}},
-                 {"HardSigmoid", 2, {UNARY_HARD_SIGMOID, 0.2f, 0.5f}},
-                 {"Elu", 1, {UNARY_ELU, 1}},
-                 {"Softplus", 0, {UNARY_SOFTPLUS}},
-                 {"Softsign", 0, {UNARY_SOFTSIGN}},
-                 {"Affine", 2, {UNARY_AFFINE, 1, 0}},
-                 {"ScaledTanh", 2, {UNARY_SCALED_TANH, 1, 1}},
-                 {"ThresholdedRelu", 1, {UNARY_THRESHOLD, 1}}};
     const char *names = text_attribute(call, "activations", "");
     const int64_t each = (int64_t)settings->cell + 1;
     size_t alphas = 0, betas = 0;
     settings->has_activations = *names;
     for (int64_t i = 0; settings->has_activations && i < (direction + 1) * each; i++) {
         const size_t length = strcspn(names, "\n");
-        size_t row = 0;
-        while (row < COUNT_OF(known) && (strlen(known[row].name) != length ||
-                                         strncasecmp(names, known[row].name, length) != 0))
-            row++;
-        if (row == COUNT_OF(known)) {
-            build_fail(call->build, LANNER_UNSUPPORTED, "the activation \"%.*s\" is not supported",
-                       (int)MIN(length, 80), names);
-            return;
-        }
         unary_settings *chosen = &settings->activations[i % each];
-        *chosen = known[row].defaults;
-        if (known[row].parameters > 0)
+        const int parameters = named_activation(call, names, length, chosen);
+        if (parameters > 0)
             chosen->alpha = next_parameter(call, "activation_alpha", &alphas, chosen->alpha);
-        if (known[row].parameters > 1)
+        if (parameters > 1)
             chosen->beta = next_parameter(call, "activation_beta", &betas, chosen->beta);
         names += length + (names[length] != '\0');
     }
