@@ -49,7 +49,7 @@ def check_scores(scores):
 
 def check_command(command):
     options = ["--stretch", "--mean", "0", "--std", "1", "--top", "1"]
-    assert "index[7]" in run(command, "classify", MODEL, SEVEN, *options)
+    assert "class 7" in run(command, "classify", MODEL, SEVEN, *options)
     assert NO_VULKAN.encode() not in Path(command).read_bytes()
 
 
