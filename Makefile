@@ -120,7 +120,7 @@ lint-python: $(VENV)/ready
 test-c: checked-build
 	$(CTEST) build
 
-test-sanitized: sanitized-build $(VENV)/ready
+test-sanitized: sanitized-build installed
 	$(CTEST) build/sanitized
 	LANNER_BUILD=build/sanitized $(PYTEST) tests/python/test_command*.py tests/python/test_allocation.py
 
