@@ -24,6 +24,10 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Kernels fuse a multiply and an add only where they say so, which keeps exact results exact.
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers
                     -ffp-contract=off -fno-math-errno $<$<BOOL:${LANNER_WERROR}>:-Werror>)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # GCC's generic tuning clears small structs with a string instruction, which is slow to start.
+  add_compile_options(-mtune=skylake)
+endif()
 add_compile_definitions(_GNU_SOURCE)
 if(LANNER_SANITIZE)
   add_compile_options(-fsanitize=${LANNER_SANITIZE} -fno-sanitize-recover=all -g1)

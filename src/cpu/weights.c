@@ -39,12 +39,21 @@ double balancing_cycles(const weight_layout *layout) {
     return 3.5 * (double)divide_up(layout->depth, layout->lanes) + 6;
 }
 
+bool has_small_groups(const cpu_target *target, const node *layer) {
+    if (layer->op != &convolution_operator) return false;
+    const int64_t groups = ((const convolution_settings *)layer->settings)->groups;
+    const int64_t *shape = layer->inputs[LAYER_WEIGHTS]->shape, size = shape[1];
+    return groups > 1 && shape[0] / groups == size && size > 1 && size < target->lanes &&
+           (size & (size - 1)) == 0;
+}
+
 bool is_depthwise(const cpu_target *target, const node *layer) {
     if (layer->op == &matmul_operator) return false;
     const int64_t groups = ((const convolution_settings *)layer->settings)->groups;
     const int64_t *shape = layer->inputs[LAYER_WEIGHTS]->shape;
     if (layer->op == &deconvolution_operator) return groups > 1 && shape[1] == 1;
-    return groups > 1 && (shape[1] == 1 || 4 * (shape[0] / groups) <= target->lanes);
+    return groups > 1 && (shape[1] == 1 || 4 * (shape[0] / groups) <= target->lanes ||
+                          has_small_groups(target, layer));
 }
 
 static view with_last_axes_swapped(const view *source) {

@@ -74,6 +74,8 @@ double balancing_cycles(const weight_layout *layout);
 /* Whether the layer's groups have so few outputs that it is computed a vector of groups at a time.
  */
 bool is_depthwise(const cpu_target *target, const node *layer);
+/* Among those, a convolution whose groups have as many outputs as inputs: 2, 4 or 8. */
+bool has_small_groups(const cpu_target *target, const node *layer);
 
 /* A layer's packed weights, as a vector: those from loading, or else packed now if they are
  * constant, or by a step if not. */

@@ -3,9 +3,11 @@
 
 #include "cpu/kernels/tile_sizes.h"
 
-/* The least (mean |w|)^2 / mean w^2 of a column. Normal weights have 0.64, and a column in which
- * one weight in n is not zero has 1 / n. */
-#define LEAST_DENSITY 0.125f
+/* A column's density is (mean |w|)^2 / mean w^2: 0.64 for normal weights, and 1 / n if one weight
+ * in n is not zero. Where the input misses a column's few large weights, the error grows by the
+ * root of that n. Trained layers have an odd column near 1 / 70. */
+#define LEAST_DENSITY 0.01f
+#define LEAST_MEAN_DENSITY 0.2f
 
 INLINE void accumulate_pair(tile_sums sums, const float *const *inputs, int64_t at,
                             const float *weights, int rows, int vectors) {
@@ -81,11 +83,10 @@ void KERNEL(multiply_paired)(const paired_product *job) {
 /* Lane i is the sum of the lanes of vector i. */
 INLINE vf32 sum_each(vf32 *vectors) {
     UNROLL
-    for (int count = VF32_LANES / 2; count; count /= 2) {
-        UNROLL
-        for (int i = 0; i < count; i++)
-            vectors[i] = vf32_zip_low(vectors[i], vectors[i + count]) +
-                         vf32_zip_high(vectors[i], vectors[i + count]);
+    for (int i = VF32_LANES - 1; i > 0; i--) {
+        const int partner = i - (i >= 8 ? 8 : i >= 4 ? 4 : i >= 2 ? 2 : 1);
+        vectors[partner] = vf32_zip_low(vectors[partner], vectors[i]) +
+                           vf32_zip_high(vectors[partner], vectors[i]);
     }
     return vectors[0];
 }
@@ -204,6 +205,7 @@ static void measure_columns(const panel_list *packed, const balance *result) {
 
 /* Here `pair_factors` and `column_sums` hold the reciprocals of the factors. */
 static bool settle_columns(const panel_list *packed, const balance *result) {
+    vf32 surplus = {0};
     for (int64_t column = 0, panel = 0; column < packed->columns; column += VF32_LANES) {
         const strip part = strip_at(packed, column, &panel);
         const vf32 inverse = vf32_load(result->column_sums + column);
@@ -219,12 +221,13 @@ static bool settle_columns(const panel_list *packed, const balance *result) {
         const vi32 is_sound =
             (mean * mean >= LEAST_DENSITY * square) & (square > 0x1p-30f) & (square < 0x1p30f);
         if (vi32_bits(~is_sound & (mean != 0))) return false;
+        surplus += vf32_select(mean == 0, mean, mean * mean / square - LEAST_MEAN_DENSITY);
         const vf32 size = nearest_power(vf32_sqrt(square)),
                    factor = vf32_load(result->column_factors + column);
         vf32_store(result->column_factors + column, vf32_select(mean == 0, mean, factor * size));
         vf32_store(result->column_sums + column, vf32_select(mean == 0, mean, inverse / size));
     }
-    return true;
+    return vf32_sum_of_lanes(surplus) > 0;
 }
 
 bool KERNEL(balance_weights)(const panel_list *packed, const balance *result) {

@@ -97,7 +97,8 @@ INLINE void slide_any_rows(const sliding_window *area, int width, int stride) {
 }
 
 void KERNEL(slide_depthwise)(const sliding_window *area) {
-    if (area->kernel_width == 7) slide_any_rows(area, 7, 1);
+    if (area->kernel_width == 7 && area->stride == 2) slide_any_rows(area, 7, 2);
+    else if (area->kernel_width == 7) slide_any_rows(area, 7, 1);
     else if (area->kernel_width == 5 && area->stride == 2) slide_any_rows(area, 5, 2);
     else if (area->kernel_width == 5) slide_any_rows(area, 5, 1);
     else if (area->stride == 2) slide_any_rows(area, 3, 2);

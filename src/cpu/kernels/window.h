@@ -27,9 +27,8 @@ typedef struct {
 } sliding_window;
 
 static inline bool can_slide(int64_t kernel_height, int64_t kernel_width, int64_t stride) {
-    const bool is_usual = kernel_width == 3 || kernel_width == 5;
-    return kernel_height <= kernel_width &&
-           (stride == 1 ? is_usual || kernel_width == 7 : stride == 2 && is_usual);
+    return kernel_height <= kernel_width && stride <= 2 &&
+           (kernel_width == 3 || kernel_width == 5 || kernel_width == 7);
 }
 
 typedef void sliding_kernel(const sliding_window *area);
@@ -53,9 +52,13 @@ typedef struct {
     clipping clip;
     float *output;
     int64_t output_step;
+    int64_t group_size;
 } tap_run;
 
 typedef void tap_kernel(const tap_run *run);
 DECLARE_VARIANTS(tap_kernel, combine_taps);
+/* Weighted taps within groups of `group_size` channels, a power of two below a vector's lanes. For
+ * each vector of channels and each tap, weight r of lane i leads from input i to output i ^ r. */
+DECLARE_VARIANTS(tap_kernel, combine_groups);
 
 #endif

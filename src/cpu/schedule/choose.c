@@ -24,9 +24,13 @@ typedef struct {
     int lanes;
 } machine;
 
-static double touched_bytes(const operand *use, range rows) {
+static double touched_bytes(const step *self, const operand *use, range rows) {
     if (!use->buffer || use->buffer->home == IN_CONSTANT || !range_length(rows)) return 0;
-    return (double)use->width * (use->pitch ? (double)range_length(operand_rows(use, rows)) : 1);
+    if (!use->pitch) return (double)use->width;
+    /* Rows that interleave, as a planar image's pixels do, each take a share of the whole. */
+    if (use->width > use->pitch)
+        return (double)use->buffer->bytes * (double)range_length(rows) / (double)self->rows;
+    return (double)use->width * (double)range_length(operand_rows(use, rows));
 }
 
 /* What one lane touches in a phase. */
@@ -44,7 +48,7 @@ static footprint measure(const machine *cpu, const phase *group, const range *ro
         double here = 0;
         for (const operand *use = self->operands; use < self->operands + self->operand_count;
              use++) {
-            double bytes = touched_bytes(use, rows[i]);
+            double bytes = touched_bytes(self, use, rows[i]);
             if (bytes == 0) continue;
             if (use->writes)
                 bytes /= !use->pitch ? group->row_parts * group->column_parts : group->column_parts;
@@ -57,7 +61,7 @@ static footprint measure(const machine *cpu, const phase *group, const range *ro
             total.shared += bytes;
             if (use->buffer->home != IN_WORKSPACE) continue;
             /* A lane usually owns an equal share of a buffer's rows. */
-            const double usual = touched_bytes(use, (range){0, self->rows}) / cpu->lanes;
+            const double usual = touched_bytes(self, use, (range){0, self->rows}) / cpu->lanes;
             total.remote += MAX(bytes - (use->writes ? usual / group->column_parts : usual), 0);
         }
         total.widest = MAX(total.widest, here);

@@ -12,8 +12,9 @@ typedef struct {
     tap_rule rule;
     bool averages, counts_padding;
     int64_t channels, lanes, input_pitch;
-    int64_t planes;    /* inputs to each output; see input_planes() */
-    int64_t tap_pitch; /* for a deconvolution's sums: from one tap's channels to the next's */
+    int64_t planes;     /* inputs to each output; see input_planes() */
+    int64_t group_size; /* if set, the weights are as combine_groups wants them */
+    int64_t tap_pitch;  /* for a deconvolution's sums: from one tap's channels to the next's */
     tap_kernel *combine;
     sliding_kernel *slide;
 } window_step;
@@ -132,12 +133,13 @@ static void combine_line(const window_step *self, const task *work, tap_run *run
 
 static void combine_rows(const window_step *self, const task *work, range rows) {
     const range channels = task_channels(self, work);
+    const int64_t depth = self->shape.taps * MAX(self->planes, self->group_size);
     tap_run run = {.rule = self->rule,
                    .channels = range_length(channels),
                    .input = from_channel(work, STEP_INPUT, channels.begin),
-                   .weights = from_channel(work, STEP_WEIGHTS,
-                                           channels.begin * self->shape.taps * self->planes),
-                   .taps = self->shape.taps * self->planes,
+                   .weights = from_channel(work, STEP_WEIGHTS, channels.begin * depth),
+                   .taps = depth,
+                   .group_size = self->group_size,
                    .bias = from_channel(work, STEP_BIAS, channels.begin),
                    .clip = self->output.clip};
     while (rows.begin < rows.end) {
@@ -229,11 +231,12 @@ static void add_window_step(lowering *lower, const char *kernel, window_step pla
     if (!added) return;
     plan.output = plan_output(lower, views, false);
     plan.channels = views->output.shape[1];
-    plan.planes = plan.rule == TAPS_WEIGHTED ? views->layout.depth / shape->taps : 1;
+    plan.planes =
+        plan.rule == TAPS_WEIGHTED && !plan.group_size ? views->layout.depth / shape->taps : 1;
     plan.lanes = lower->target->lanes;
     plan.input_pitch = input->strides[0];
-    plan.combine = PICK(combine_taps, isa);
-    if (plan.rule == TAPS_WEIGHTED && plan.planes == 1 && !shape->transposed &&
+    plan.combine = plan.group_size ? PICK(combine_groups, isa) : PICK(combine_taps, isa);
+    if (plan.rule == TAPS_WEIGHTED && views->layout.depth == shape->taps && !shape->transposed &&
         shape->first_axis > 0 && shape->dilation[2] == 1 &&
         can_slide(shape->kernel[1], shape->kernel[2], shape->stride[2]))
         plan.slide = PICK(slide_depthwise, isa);
@@ -242,7 +245,9 @@ static void add_window_step(lowering *lower, const char *kernel, window_step pla
     added->scratch_bytes = 2 * (size_t)most_taps(self) * sizeof(int64_t);
     const double taps =
         (double)most_taps(self) / (shape->transposed ? (double)pixel_count(shape->stride) : 1);
-    added->cell_cost = taps * (plan.slide ? 0.6 : 1) + output_cost(lower, &plan.output, 1);
+    added->cell_cost =
+        taps * (plan.slide || plan.group_size ? 0.6 * (double)MAX(plan.group_size, 1) : 1) +
+        output_cost(lower, &plan.output, 1);
 }
 
 /* The input as a matrix that has, for each of a group's inputs in turn, that input for every output
@@ -266,7 +271,38 @@ static geometry layer_geometry(const node *layer) {
                          layer->op == &deconvolution_operator);
 }
 
+/* Rearranges packed weights for combine_groups. */
+static void cross_weights(const weight_layout *layout, int64_t size, const float *packed,
+                          float *crossed) {
+    const int64_t lanes = layout->lanes, taps = layout->depth / size;
+    for (int64_t first = 0; first < group_floats(layout); first += layout->depth * lanes)
+        for (int64_t tap = 0; tap < taps; tap++)
+            for (int64_t r = 0; r < size; r++)
+                for (int64_t i = 0; i < lanes; i++)
+                    *crossed++ = packed[first + ((i & (size - 1)) * taps + tap) * lanes + (i ^ r)];
+}
+
+static void small_group_steps(lowering *lower, const node *layer) {
+    const axis_order order = order_with_last(layer->outputs[0]->rank, 1);
+    const view matrix = matrix_input(lower, layer->inputs[LAYER_INPUT], order);
+    layer_views views = view_layer(lower, layer, order);
+    const int64_t size = layer->inputs[LAYER_WEIGHTS]->shape[1],
+                  floats = group_floats(&views.layout);
+    bool is_new = false;
+    float *crossed = derived_weights(lower, layer, 0, floats, &is_new);
+    if (crossed && is_new)
+        cross_weights(&views.layout, size, (const float *)views.weights.buffer->offset, crossed);
+    views.weights = constant_view(lower, crossed, sizeof(float), floats);
+    add_window_step(lower, "small groups",
+                    (window_step){layer_geometry(layer), .rule = TAPS_WEIGHTED, .group_size = size},
+                    &matrix, &views);
+}
+
 void depthwise_steps(lowering *lower, const node *layer) {
+    if (layer->prepared && has_small_groups(lower->target, layer)) {
+        small_group_steps(lower, layer);
+        return;
+    }
     const value *input = layer->inputs[LAYER_INPUT];
     const view matrix =
         input_planes(lower, input, ((const convolution_settings *)layer->settings)->groups,
