@@ -2,7 +2,7 @@
 #ifndef LANNER_TESTS_VULKAN_SUPPORT_H
 #define LANNER_TESTS_VULKAN_SUPPORT_H
 
-#include "support.h"
+#include "recipes.h"
 
 #ifdef LANNER_HAS_VULKAN
 #include "ops/movement.h"
@@ -17,16 +17,6 @@ int close_gpu(void **state);
 void need_gpu(void);
 int restore_gpu(void **state);
 #define GPU_TEST(test) cmocka_unit_test_teardown(test, restore_gpu)
-
-/* Emits a network and returns its output. It is called once for each device, and these give it the
- * same numbers each time. */
-typedef value *network_recipe(builder *build);
-int64_t pick(int64_t low, int64_t high);
-value *random_input(builder *build, int rank, const int64_t *shape);
-value *integer_input(builder *build, lanner_type type, int64_t low, int64_t high, int rank,
-                     const int64_t *shape);
-value *given_input(builder *build, const float *numbers, int rank, const int64_t *shape);
-value *random_constant(builder *build, int rank, const int64_t *shape);
 
 typedef struct {
     int rounds;          /* of different networks; LANNER_TEST_ROUNDS multiplies it */

@@ -1,0 +1,242 @@
+/* The CPU's layers and schedules against the reference, on every instruction set that is at hand.
+ */
+#include "layer_recipes.h"
+
+#include "base/machine.h"
+#include "ops/reduce.h"
+#include "ops/resize.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define TOLERANCE 5e-6f
+/* The transforms of an 8x8 tile magnify rounding about tenfold. The paired product is held to the
+ * same. */
+#define WINOGRAD_TOLERANCE 5e-5f
+
+/* Some step of some round must have this kernel, unless it is NULL. LANNER_TEST_ROUNDS multiplies
+ * the rounds. */
+static void expect(network_recipe *recipe, struct wishes wished, int rounds, const char *kernel,
+                   float tolerance) {
+    static const int thread_counts[] = {1, 2, 3, 7, 16};
+    static uint64_t seed;
+    const char *more = getenv("LANNER_TEST_ROUNDS");
+    step_census census = {kernel, !kernel};
+    wish = wished;
+    for (long round = 0; round < rounds * (more ? strtol(more, NULL, 10) : 1); round++) {
+        lanner_tensor expected, found;
+        lanner_error error;
+        expect_ok(run_recipe(recipe, ++seed, (lanner_options){.reference = true}, NULL, &expected,
+                             &error),
+                  &error);
+        for (instruction_set isa = 0; isa < ISA_COUNT; isa++) {
+            if (!isa_supported(isa)) continue;
+            const int threads = thread_counts[(seed + isa) % COUNT_OF(thread_counts)];
+            setenv("LANNER_ISA", isa_name(isa), true);
+            expect_ok(run_recipe(recipe, seed, (lanner_options){.threads = threads}, &census,
+                                 &found, &error),
+                      &error);
+            char label[sizeof(shape_text) + 64];
+            snprintf(label, sizeof label, "seed %d, %s, %d threads, %s", (int)seed, isa_name(isa),
+                     threads, first_input_shape().text);
+            assert_int_equal(lanner_tensor_count(&found), lanner_tensor_count(&expected));
+            expect_close(label, expected.data, found.data, lanner_tensor_count(&found), tolerance);
+            lanner_tensor_free(&found);
+        }
+        lanner_tensor_free(&expected);
+    }
+    forget_inputs();
+    assert_true(census.has_wanted);
+}
+
+static void direct_convolutions_match(void **state) {
+    (void)state;
+    expect(random_convolution, WISH(0), 60, "convolution", WINOGRAD_TOLERANCE);
+    expect(random_convolution, WISH(.rank = 3, .side = 3), 8, "convolution", TOLERANCE);
+    expect(random_convolution, WISH(.computed_weights = true, .rank = 1), 8, "pack", TOLERANCE);
+    expect(random_convolution,
+           WISH(.inputs = 3, .outputs = 33, .groups = 1, .side = 41, .kernel = 3, .stride = 2), 2,
+           "convolution", TOLERANCE);
+    expect(random_convolution,
+           WISH(.inputs = 70, .outputs = 50, .groups = 1, .kernel = 3, .stride = 2), 3,
+           "convolution", TOLERANCE);
+    expect(random_convolution,
+           WISH(.inputs = 130, .outputs = 131, .groups = 1, .kernel = 1, .stride = 2), 3,
+           "convolution", TOLERANCE);
+}
+
+static void winograd_convolutions_match(void **state) {
+    (void)state;
+    const struct {
+        int64_t kernel, side, inputs, outputs, groups;
+        bool computed;
+        const char *name;
+    } cases[] = {{3, 2, 40, 70, 1, true, NULL},
+                 {3, 7, 130, 50, 1, false, "winograd 6x6"},
+                 {3, 4, 67, 35, 2, true, NULL},
+                 {3, 13, 35, 49, 1, true, "winograd 7x7"},
+                 {3, 46, 17, 18, 1, false, "winograd 8x8"},
+                 {5, 11, 19, 33, 2, false, "winograd 8x8"},
+                 {5, 10, 20, 20, 1, true, NULL}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        expect(random_convolution,
+               WISH(.kernel = cases[i].kernel, .side = cases[i].side, .inputs = cases[i].inputs,
+                    .outputs = cases[i].outputs, .groups = cases[i].groups,
+                    .computed_weights = cases[i].computed),
+               3, cases[i].name, WINOGRAD_TOLERANCE);
+}
+
+static void narrow_groups_match(void **state) {
+    (void)state;
+    for (int64_t kernel = 3; kernel <= 7; kernel += 2)
+        for (int64_t stride = 1; stride <= 2; stride++)
+            expect(
+                random_convolution,
+                WISH(.inputs = 1, .outputs = 1, .groups = 37, .kernel = kernel, .stride = stride),
+                6, "depthwise", TOLERANCE);
+    expect(random_convolution, WISH(.inputs = 1, .groups = 19), 20, "depthwise", TOLERANCE);
+    expect(random_convolution, WISH(.outputs = 1, .groups = 21), 8, "depthwise", TOLERANCE);
+    expect(random_convolution, WISH(.inputs = 2, .outputs = 2, .groups = 11), 8, "small groups",
+           TOLERANCE);
+    expect(random_convolution, WISH(.inputs = 4, .outputs = 4, .groups = 5), 8, NULL, TOLERANCE);
+    expect(random_convolution, WISH(.inputs = 8, .outputs = 8, .groups = 3), 8, NULL,
+           WINOGRAD_TOLERANCE);
+}
+
+static void deconvolutions_match(void **state) {
+    (void)state;
+    expect(random_convolution, WISH(&deconvolution_operator), 30, "overlap", TOLERANCE);
+    expect(random_convolution, WISH(&deconvolution_operator, .rank = 3, .side = 2), 3, "overlap",
+           TOLERANCE);
+    expect(random_convolution, WISH(&deconvolution_operator, .computed_weights = true), 4, "pack",
+           TOLERANCE);
+    expect(random_convolution, WISH(&deconvolution_operator, .outputs = 1, .groups = 18), 10,
+           "depthwise", TOLERANCE);
+}
+
+static void products_match(void **state) {
+    (void)state;
+    expect(random_dense, WISH(0), 60, "matmul", TOLERANCE);
+    expect(random_dense, WISH(.inputs = 1100, .outputs = 101, .side = 11), 2, NULL,
+           WINOGRAD_TOLERANCE);
+    expect(random_product, WISH(0), 80, "pack", TOLERANCE);
+}
+
+static void pools_match(void **state) {
+    (void)state;
+    expect(random_pool, WISH(.inputs = 19), 60, "pool", TOLERANCE);
+    expect(random_pool, WISH(.rank = 3), 10, "pool", TOLERANCE);
+    expect(random_local_response, WISH(0), 6, "local response", TOLERANCE);
+}
+
+/* ---- Whole networks, which the scheduler chains, bands and shares among lanes ---- */
+
+static value *layer(builder *build, value *x, int64_t outputs, int64_t groups, int64_t kernel,
+                    int64_t stride) {
+    const int64_t inputs = x->shape[1] / groups, before = (kernel - 1) / 2;
+    const convolution_settings settings = {.window = {.stride = {stride, stride},
+                                                      .before = {before, before},
+                                                      .after = {kernel / 2, kernel / 2}},
+                                           .groups = groups};
+    value *weights = emit_binary(
+        build, BINARY_MULTIPLY, random_constant(build, SHAPE(outputs, inputs, kernel, kernel)),
+        scalar_constant(build, LANNER_FLOAT32, 2 / sqrt((double)inputs) / (double)kernel));
+    return emit(build, &convolution_operator, &settings,
+                INPUTS(x, weights, random_constant(build, SHAPE(outputs))));
+}
+
+static value *activated(builder *build, value *x) {
+    static const unary_settings choices[] = {
+        {UNARY_CLIP, 0, 6}, {UNARY_SWISH}, {UNARY_CLIP, 0, INFINITY}};
+    return emit_activation(build, choices[pick(0, 2)], x);
+}
+
+static value *inverted_block(builder *build, value *x) {
+    const int64_t wide = x->shape[1] * pick(1, 4), stride = pick(0, 4) ? 1 : 2;
+    value *y = activated(build, layer(build, x, wide, 1, 1, 1));
+    y = activated(build, layer(build, y, wide, wide, pick(2, 5), stride));
+    if (!pick(0, 2)) {
+        value *mean = emit_reduce(build, REDUCE_MEAN, y, 12, true);
+        y = emit_binary(build, BINARY_MULTIPLY, y,
+                        emit_unary(build, UNARY_SIGMOID, layer(build, mean, wide, 1, 1, 1)));
+    }
+    y = layer(build, y, x->shape[1], 1, 1, 1);
+    return stride == 1 ? emit_binary(build, BINARY_ADD, y, x) : y;
+}
+
+static value *shuffled_block(builder *build, value *x) {
+    const int64_t *shape = x->shape, half = (shape[1] + 1) / 2;
+    value *kept = emit_slice_axis(build, x, 1, 0, half);
+    value *made =
+        layer(build, emit_slice_axis(build, x, 1, shape[1] - half, half), half, 1, pick(1, 3), 1);
+    value *both = emit_concat(build, 1, INPUTS(kept, activated(build, made)));
+    both = emit_reshape(build, both, SHAPE(shape[0], 2, half, shape[2], shape[3]));
+    return emit_reshape(build, emit_transpose(build, both, (int[]){0, 2, 1, 3, 4}),
+                        SHAPE(shape[0], 2 * half, shape[2], shape[3]));
+}
+
+static value *resized(builder *build, value *x, int axis) {
+    const int64_t count = x->shape[axis] * pick(3, 6) / 4 + 1;
+    double *positions = new_positions(build, count);
+    for (int64_t i = 0; i < count; i++) positions[i] = (double)(i * x->shape[axis]) / (double)count;
+    return emit_resize_axis(
+        build, x, axis, positions, count,
+        &(resize_settings){pick(0, 1) ? RESIZE_LINEAR : RESIZE_NEAREST, .stretch = 1});
+}
+
+static value *any_block(builder *build, value *x) {
+    const pool_settings pooling = {{2, PADDING_SAME_UPPER, {3, 3}, {pick(1, 2), 1}}, pick(0, 1)};
+    const convolution_settings doubling = {.window = {.stride = {2, 1}}, .groups = 1};
+    switch (pick(0, 8)) {
+    case 0: return shuffled_block(build, x);
+    case 1: return emit(build, &pool_operator, &pooling, INPUTS(x));
+    case 2: return resized(build, resized(build, x, 2), 3);
+    case 3:
+        return emit_concat(
+            build, 1, INPUTS(layer(build, x, pick(3, 17), 1, 1, 1), layer(build, x, 8, 1, 3, 1)));
+    case 4:
+        return activated(build, emit_binary(build, BINARY_ADD,
+                                            layer(build, x, x->shape[1], 1, pick(1, 3), 1), x));
+    case 5:
+        return emit_pad(build, x,
+                        &(pad_settings){{0, pick(0, 3), pick(0, 1)}, {0, 1, 0, pick(0, 1)}}, NULL);
+    case 6:
+        return emit(build, &deconvolution_operator, &doubling,
+                    INPUTS(x, random_constant(build, SHAPE(x->shape[1], 6, 3, 1))));
+    default: return inverted_block(build, x);
+    }
+}
+
+static value *network(builder *build) {
+    value *x = random_input(build, SHAPE(pick(1, 2), 3, pick(wish.side / 2, wish.side),
+                                         pick(wish.side / 2, wish.side)));
+    x = activated(build, layer(build, x, pick(5, 20), 1, 3, 1));
+    for (int64_t blocks = pick(2, 5); blocks > 0; blocks--) x = any_block(build, x);
+    return x;
+}
+
+static void networks_match(void **state) {
+    (void)state;
+    expect(network, WISH(.side = 20), 24, "copy", WINOGRAD_TOLERANCE);
+}
+
+/* These outgrow a core's cache, so their chains run in bands. */
+static void large_networks_match(void **state) {
+    (void)state;
+    expect(network, WISH(.side = 130), 4, "depthwise", WINOGRAD_TOLERANCE);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(direct_convolutions_match),
+        cmocka_unit_test(winograd_convolutions_match),
+        cmocka_unit_test(narrow_groups_match),
+        cmocka_unit_test(deconvolutions_match),
+        cmocka_unit_test(products_match),
+        cmocka_unit_test(pools_match),
+        cmocka_unit_test(networks_match),
+        cmocka_unit_test(large_networks_match),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
