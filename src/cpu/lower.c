@@ -109,7 +109,8 @@ step *add_dense_step(lowering *lower, const char *kernel, step_function *run, co
 
 static void lower_to_reference(lowering *lower, const node *self) {
     reference_step *settings = BUILD_NEW(lower->build, reference_step, 1);
-    step *added = add_dense_step(lower, "reference", run_reference_step, settings, 1);
+    const char *kernel = self->op->kernel ? self->op->kernel : "reference";
+    step *added = add_dense_step(lower, kernel, run_reference_step, settings, 1);
     if (!added) return;
     *settings = (reference_step){self, lower->target->threads};
     added->scratch_bytes = node_scratch_bytes(self);

@@ -66,6 +66,7 @@ typedef struct {
     /* The plain loop that defines the result. It takes sizes from the node's values, never from its
      * settings. Not called when every output is empty. Fails only on bad data. */
     lanner_status (*reference)(const operands *call, lanner_error *error);
+    const char *kernel; /* optional: what profiles call `reference`, where that is tuned already */
     size_t (*scratch_bytes)(const node *self);   /* optional */
     uint64_t (*multiply_adds)(const node *self); /* optional */
     /* Optional. Given that each of its non-constant inputs and its outputs has a first axis of 1:

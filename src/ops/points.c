@@ -57,6 +57,7 @@ const operator_record points_operator = {.name = "Points",
                                          .input_slots = MAX_POINT_OPERANDS,
                                          .shape = points_shape,
                                          .reference = points_reference,
+                                         .kernel = "points",
                                          .keeps_items_apart = points_keep_items_apart};
 
 const point_operator *point_operator_of(const node *self) {
