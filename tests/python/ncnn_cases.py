@@ -107,6 +107,14 @@ def arithmetic():
     yield case("GLU 0=-1", (3, 5, 8))
 
 
+def quantizers():
+    for shape, count in [(VECTOR, 1), *product([MATRIX, IMAGE], [1, 6])]:
+        sums, scales = (noise(*shape) * 40).astype(np.int32), bare(count, positive=True)
+        yield case(f"Quantize 0={count}", noise(*shape) * 90, weights=scales)
+        yield case(f"Dequantize 0={count} 1={count}", sums, weights=scales + bare(count))
+        yield case(f"Requantize 0={count} 1={count} 2={count} 3=1", sums, weights=scales * 3)
+
+
 def normalizations():
     statistics = bare(6, 1) + bare(6, 2) + bare(6, 3, positive=True) + bare(6, 4)
     for shape in RANKS:
@@ -147,6 +155,8 @@ def reshapes():
         for order in range([1, 2, 6, 24][len(shape) - 1]):
             yield case(f"Permute 0={order}", shape)
     for keys in ["0=-1", "0=0 1=-1", "0=5 1=-1 2=0", "0=7 1=5 11=-1 2=2", '6="-1,*(0h,2)"']:
+        yield case(f"Reshape {keys}", IMAGE)
+    for keys in ["0=-1 1=0 12=0", "0=-1 1=0 2=0 12=0 13=0", '6="7,5,1,-1,2" 12=1 13=-3']:
         yield case(f"Reshape {keys}", IMAGE)
     sizes = ["//(+(0w,1w),4)", "ceil(/(0h,2))", "max(neg(0c),sqrt(9))", "and(7,rshift(0c,1))"]
     sizes += ["round(*(0.5,0h))", "remainder(-1,0h)", "min(pow(2,1),0w)", "trunc(exp(1.2))"]
@@ -336,5 +346,5 @@ def detections():
 
 
 FAMILIES = [convolutions, pools, arithmetic, normalizations, reshapes, cuts, products, sequences]
-FAMILIES += [spectra, resizes, patches, detections]
+FAMILIES += [quantizers, spectra, resizes, patches, detections]
 CASES = [one for family in FAMILIES for one in family()]

@@ -80,13 +80,8 @@ def test_the_support_table_is_true():
     rows = re.findall(
         r"^\| (.+?) \| (.+) \|$", (ROOT / "docs" / "ncnn.md").read_text(), re.MULTILINE
     )
-    listed = {kind: group for group, cell in rows for kind in re.findall(r"`([A-Z]\w+)`", cell)}
-    refused = {kind for kind, group in listed.items() if group == "Not supported"}
-    tested = {one.kind for one in CASES} | {"Input", "ArgMax", "SPP"}
-    assert listed.keys() - refused == tested
-    for kind in refused:
-        with pytest.raises(lanner.Error, match=f"unsupported layers: {kind}"):
-            lanner.load(case(kind, ()).text.encode())
+    listed = {kind for _, cell in rows for kind in re.findall(r"`([A-Z]\w+)`", cell)}
+    assert listed == {one.kind for one in CASES} | {"Input", "ArgMax", "SPP"}
     for index in range(256):
         if layer := ncnn.create_layer(index):
             assert index in map(ncnn.layer_to_index, listed), f"layer {index}: {layer.type}"

@@ -376,8 +376,9 @@ def test_no_detection_is_an_empty_mat_and_words_are_integers(tmp_path):
 def test_options_have_the_wheels_names_and_defaults():
     theirs, options = wheel.Option(), ours.Option()
     for name in dir(theirs):
-        if not name.startswith("_") and name != "num_threads":
+        if not name.startswith("_") and name not in ("num_threads", "use_fp16_storage"):
             assert getattr(options, name) == getattr(theirs, name)
+    assert not options.use_fp16_storage
     options.use_shader_pack8 = options.use_image_storage = True
     with pytest.raises(AttributeError):
         options.num_thread = 1
@@ -408,6 +409,43 @@ def test_threads_and_device_are_honoured(branches, monkeypatch, threads, uses_gp
     extractor.input("data", ours.Mat(noise(3, 8, 8)))
     assert_close(np.array(extractor.extract("mask")[1]), expected[0])
     assert ("vulkan" in devices) == uses_gpu
+
+
+def test_lower_precision_is_honoured(branches):
+    net, image = load_net(branches, ours), noise(3, 8, 8)
+    net.opt.use_bf16_storage = True
+    extractor = net.create_extractor()
+    extractor.input("data", ours.Mat(image))
+    expected = lanner.load(branches, precision="bf16", outputs=["stem"]).run({"data": image[None]})
+    assert_close(np.array(extractor.extract("stem")[1]), expected["stem"][0], tolerance=0)
+
+
+def test_extraction_goes_on_from_an_int8_blob(tmp_path):
+    text = param_text(
+        "Input data 0 1 data",
+        "Convolution a 1 1 data a 0=4 1=1 6=12 8=102 9=1",
+        "Convolution b 1 1 a b 0=2 1=1 6=8 8=2",
+    )
+    scales = [np.float32(numbers).tobytes() for numbers in ([60] * 4 + [30, 20], [60] * 2 + [20])]
+    path, image = (
+        save(tmp_path, text, tagged(12) + scales[0] + tagged(8) + scales[1]),
+        noise(3, 4, 4),
+    )
+
+    def program(ncnn):
+        net = load_net(path, ncnn)
+        net.opt.lightmode = False
+        extractor = net.create_extractor()
+        extractor.input("data", ncnn.Mat(image).clone())
+        yield extractor.extract("a"), extractor.extract("b")
+
+    agree(program)
+
+
+def test_gpus_are_listed_as_lanner_lists_them():
+    names = [ours.get_gpu_device(i).info().device_name() for i in range(ours.get_gpu_count())]
+    assert names == [device.name for device in lanner.devices()]
+    assert ours.get_gpu_device(len(names)) is None
 
 
 def test_powersave_picks_cores():

@@ -29,6 +29,7 @@ from lanner.ncnn._layer import (
 )
 from lanner.ncnn._machine import (
     Allocator,
+    GpuInfo,
     Option,
     VulkanDevice,
     create_gpu_instance,
@@ -39,6 +40,7 @@ from lanner.ncnn._machine import (
     get_default_gpu_index,
     get_gpu_count,
     get_gpu_device,
+    get_gpu_info,
     get_kmp_blocktime,
     get_little_cpu_count,
     get_omp_dynamic,

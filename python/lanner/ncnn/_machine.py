@@ -1,7 +1,6 @@
 """ncnn's options, allocators and questions about the machine."""
 
 import functools
-import itertools
 import sys
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -92,15 +91,41 @@ def set_kmp_blocktime(time_ms: int) -> None:
 
 
 @dataclass(frozen=True)
+class GpuInfo:
+    """What is known of a GPU."""
+
+    _device: lanner.Device
+
+    def device_name(self) -> str:
+        """Return its name, as its driver has it."""
+        return self._device.name
+
+    def type(self) -> int:
+        """Return 0 for a discrete GPU, 1 for an integrated, 2 for a virtual and 3 for software."""
+        return {"discrete": 0, "integrated": 1, "virtual": 2, "software": 3}.get(
+            self._device.kind, -1
+        )
+
+
+def get_gpu_info(device_index: int = 0) -> GpuInfo:
+    """Describe a Vulkan device."""
+    return GpuInfo(lanner.devices()[device_index])
+
+
+@dataclass(frozen=True)
 class VulkanDevice:
     """A GPU, by its number."""
 
     device_index: int = 0
 
+    def info(self) -> GpuInfo:
+        """Describe it."""
+        return get_gpu_info(self.device_index)
+
 
 def get_gpu_count() -> int:
     """Return the number of Vulkan devices."""
-    return next(i for i in itertools.count() if not _offers(f"vulkan:{i}"))
+    return len(lanner.devices())
 
 
 def get_default_gpu_index() -> int:
@@ -110,12 +135,12 @@ def get_default_gpu_index() -> int:
 
 def get_gpu_device(device_index: int = 0) -> VulkanDevice | None:
     """Return a device, or None if there is none of that number."""
-    return VulkanDevice(device_index) if _offers(f"vulkan:{device_index}") else None
+    return VulkanDevice(device_index) if 0 <= device_index < get_gpu_count() else None
 
 
 def create_gpu_instance() -> int:
     """Return 0 if there is a Vulkan device, else -1."""
-    return 0 if _offers("vulkan") else FAILED
+    return 0 if get_gpu_count() else FAILED
 
 
 def destroy_gpu_instance() -> None:
@@ -161,13 +186,13 @@ class Option:
     use_bf16_storage : bool
         Compute in bf16 on the CPU, if that precision is available.
     use_fp16_storage : bool
-        Compute in fp16 on a GPU, if that precision is available.
+        Compute in fp16 on a GPU that has it. Unlike in ncnn, it is off by default.
     """
 
     num_threads: int = field(default_factory=_default_threads)
     use_vulkan_compute: bool = False
     use_bf16_storage: bool = False
-    use_fp16_storage: bool = True
+    use_fp16_storage: bool = False
 
     lightmode: bool = True
     blob_allocator: Any = None

@@ -71,7 +71,9 @@ class Network:
         self._lock = threading.Lock()
 
         if not text.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"7767517"):
-            raise lanner.Error("expected 7767517, which starts an ncnn .param file", "invalid_model")
+            raise lanner.Error(
+                "expected 7767517, which starts an ncnn .param file", "invalid_model"
+            )
         lines = text.splitlines()
         filled = [i for i, line in enumerate(lines) if line.split()]
         words = [[os.fsdecode(word) for word in lines[i].split()] for i in filled[2:]]

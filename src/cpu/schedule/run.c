@@ -66,7 +66,8 @@ static void run_task(race *run, const planned_task *planned, int index) {
 }
 
 static void run_stint(race *run, const stint *turn, int index) {
-    for (const planned_task *next = turn->tasks; next < turn->tasks + turn->task_count; next++) {
+    for (size_t task_index = 0; task_index < turn->task_count; task_index++) {
+        const planned_task *next = &turn->tasks[task_index];
         if (atomic_load_explicit(&run->failed, memory_order_relaxed)) return;
         if (!next->step) {
             char *start = lane_memory(run, index) + next->sliding->offset;

@@ -32,7 +32,7 @@ static value *plan_slice(layer_call *call) {
 
 typedef struct {
     size_t count;
-    int64_t items[MAX_BLOB_RANK];
+    int64_t items[MAX_SIZES];
 } bounds;
 
 /* From the expression ten keys above `key` if there is one, else from its list. */

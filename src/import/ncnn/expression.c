@@ -126,15 +126,13 @@ static bool read_term(const layer_call *call, const char **text, int depth, term
     return read_term(call, text, depth + 1, &right) && apply_binary(word, left, right, result);
 }
 
-size_t evaluate_expressions(const layer_call *call, const char *text,
-                            int64_t results[MAX_BLOB_RANK]) {
+size_t evaluate_expressions(const layer_call *call, const char *text, int64_t results[MAX_SIZES]) {
     size_t count = 0;
     for (const char *at = text; at[strspn(at, SEPARATORS)];) {
         term result;
-        if (count == MAX_BLOB_RANK || !read_term(call, &at, 0, &result) || !isfinite(result.size)) {
+        if (count == MAX_SIZES || !read_term(call, &at, 0, &result) || !isfinite(result.size)) {
             build_fail(call->build, LANNER_INVALID_MODEL,
-                       "expected up to %d sizes from the expression \"%.255s\"", MAX_BLOB_RANK,
-                       text);
+                       "expected up to %d sizes from the expression \"%.255s\"", MAX_SIZES, text);
             return 0;
         }
         results[count++] = to_integer(result.size);

@@ -13,6 +13,7 @@
 #include "ops/movement.h"
 #include "ops/window.h"
 
+#define MAX_SIZES 5     /* in an expression, which may count the batch axis */
 #define MAX_BLOB_RANK 4 /* without the batch axis */
 
 typedef struct {
@@ -93,8 +94,7 @@ typedef struct {
 window key_window(const layer_call *call, int rank, window_keys keys);
 
 /* Evaluates a list such as "-1,*(0h,2)" on the shapes of the inputs. Returns its length. */
-size_t evaluate_expressions(const layer_call *call, const char *text,
-                            int64_t results[MAX_BLOB_RANK]);
+size_t evaluate_expressions(const layer_call *call, const char *text, int64_t results[MAX_SIZES]);
 
 /* ---- Blobs that have shapes ---- */
 

@@ -14,7 +14,7 @@ static float resize_factor(const layer_call *call, int axis) {
 }
 
 /* Width, then height. Returns whether the factors decide them. */
-static bool find_new_size(const layer_call *call, int64_t sizes[MAX_BLOB_RANK]) {
+static bool find_new_size(const layer_call *call, int64_t sizes[MAX_SIZES]) {
     const value *x = call->inputs[0];
     const char *expression = key_list(call, 9)->text;
     if (expression && *expression) {
@@ -53,7 +53,7 @@ static value *resize_axis(const layer_call *call, value *x, int axis, int64_t si
 
 static value *plan_interp(layer_call *call) {
     value *x = call->inputs[0];
-    int64_t sizes[MAX_BLOB_RANK] = {0};
+    int64_t sizes[MAX_SIZES] = {0};
     const bool by_factor = find_new_size(call, sizes);
     if (sizes[0] < 1 || (sizes[1] < 1 && x->rank != 3))
         build_fail(call->build, LANNER_INVALID_SHAPE, "cannot resize to %lld by %lld",

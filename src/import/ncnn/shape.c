@@ -27,7 +27,7 @@ static value *load_memory_data(layer_call *call) {
 static value *plan_flatten(layer_call *call) { return flatten_blob(call->build, call->inputs[0]); }
 
 /* Width first. Returns how many there are. */
-static size_t target_sizes(const layer_call *call, int64_t sizes[MAX_BLOB_RANK]) {
+static size_t target_sizes(const layer_call *call, int64_t sizes[MAX_SIZES]) {
     const char *expression = key_list(call, 6)->text;
     if (expression && *expression) return evaluate_expressions(call, expression, sizes);
     const bool has_depth = key_int(call, 11, UNSET) != UNSET;
@@ -38,31 +38,55 @@ static size_t target_sizes(const layer_call *call, int64_t sizes[MAX_BLOB_RANK])
     return count;
 }
 
+/* With keys 12 and 13, the old and the new shape have a batch axis among their own. */
+static int batch_axis(const layer_call *call, int key, int rank) {
+    const int64_t axis = key_int(call, key, NO_BATCH_AXIS);
+    return axis == NO_BATCH_AXIS ? 0 : tensor_axis(call, axis, rank);
+}
+
+static bool places_batch(const layer_call *call) {
+    return key_int(call, 12, NO_BATCH_AXIS) != NO_BATCH_AXIS ||
+           key_int(call, 13, NO_BATCH_AXIS) != NO_BATCH_AXIS;
+}
+
+/* What a size of 0 stands for: the input's of the same name, or with a batch axis the same place.
+ */
+static int64_t copied_size(const layer_call *call, int axis, int count) {
+    const value *x = call->inputs[0];
+    if (!places_batch(call)) return blob_size(x, (count >= 4 ? "whdcc" : "whc")[count - axis]);
+    const int batch = batch_axis(call, 12, x->rank), source = axis - (batch && axis > batch);
+    return axis == batch ? 1 : source < x->rank ? x->shape[source] : 0;
+}
+
 static value *plan_reshape(layer_call *call) {
+    builder *build = call->build;
     value *x = call->inputs[0];
-    int64_t sizes[MAX_BLOB_RANK], shape[MAX_RANK] = {1};
+    int64_t sizes[MAX_SIZES], shape[MAX_RANK] = {1};
     const int count = (int)target_sizes(call, sizes);
     int inferred = 0;
     size_t known = 1;
-    for (int i = 0; i < count; i++) {
-        const int64_t size = sizes[i] ? sizes[i] : blob_size(x, (count == 4 ? "whdc" : "whc")[i]);
-        shape[count - i] = size;
-        if (size == -1 && !inferred) inferred = count - i;
-        else known = size_product(known, (size_t)size);
+    for (int axis = 1; axis <= count; axis++) {
+        shape[axis] = sizes[count - axis] ? sizes[count - axis] : copied_size(call, axis, count);
+        if (shape[axis] == -1 && !inferred) inferred = axis;
+        else known = size_product(known, (size_t)shape[axis]);
     }
     if (!count || (inferred && (!known || x->count % known)))
-        build_fail(call->build, LANNER_INVALID_SHAPE, "cannot reshape %s to %s",
+        build_fail(build, LANNER_INVALID_SHAPE, "cannot reshape %s to %s",
                    format_shape(x->rank, x->shape).text, format_shape(count + 1, shape).text);
     else if (inferred) shape[inferred] = (int64_t)(x->count / known);
-    return emit_reshape(call->build, x, count + 1, shape);
+    const int batch = batch_axis(call, 13, count);
+    if (shape[batch] != 1)
+        build_fail(build, LANNER_UNSUPPORTED,
+                   "splitting an item into a batch of %lld is not supported",
+                   (long long)shape[batch]);
+    for (int axis = batch; batch && axis < count; axis++) shape[axis] = shape[axis + 1];
+    value *y = emit_reshape(build, x, count + !batch, shape);
+    expect_blob_rank(call, y, 1, MAX_BLOB_RANK);
+    return y;
 }
 
 static value *load_reshape(layer_call *call) {
-    if (key_int(call, 12, NO_BATCH_AXIS) != NO_BATCH_AXIS ||
-        key_int(call, 13, NO_BATCH_AXIS) != NO_BATCH_AXIS)
-        build_fail(call->build, LANNER_UNSUPPORTED,
-                   "moving the batch axis (parameters 12 and 13) is not supported");
-    call->may_be_vector = key_int(call, 1, UNSET) == UNSET;
+    call->may_be_vector = key_int(call, 1, UNSET) == UNSET || places_batch(call);
     return defer(call, plan_reshape, call->inputs, call->input_count);
 }
 
