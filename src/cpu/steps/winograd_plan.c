@@ -2,7 +2,8 @@
 #include "base/team.h"
 #include "cpu/steps/winograd.h"
 
-/* The most memory that one layer's stored weights may take. */
+/* The most memory that one layer's stored weights may take: for each tile that uses them, and in all. */
+#define STORED_BYTES_PER_TILE 4e5
 #define MOST_STORED_BYTES 18e6
 /* Bytes a cycle at which stored weights stream. */
 #define STREAM_RATE 12.0
@@ -61,7 +62,7 @@ static method estimate(const problem *layer, int side, weight_source source) {
             MAX(result.cycles, stored_bytes / STREAM_RATE) + stored_bytes / STREAM_RATE / 4;
     const bool is_possible =
         source == STORED
-            ? layer->may_store && stored_bytes * (double)layer->groups <= MOST_STORED_BYTES
+            ? layer->may_store && stored_bytes * (double)layer->groups <= MIN((double)tiles * STORED_BYTES_PER_TILE, MOST_STORED_BYTES)
             : source == IN_CACHE ||
                   (layer->target->registers >= 32 && side >= 6 && layer->shape->kernel[2] == 3);
     if (!is_possible) result.side = 0;
