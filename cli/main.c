@@ -8,11 +8,11 @@
 #include <string.h>
 
 extern const subcommand run_command, classify_command, info_command, bench_command;
-extern const subcommand profile_command, diff_command, sample_command;
+extern const subcommand profile_command, diff_command, calibrate_command, sample_command;
 
 static const subcommand *const commands[] = {
-    &run_command,     &classify_command, &info_command,   &bench_command,
-    &profile_command, &diff_command,     &sample_command,
+    &run_command,     &classify_command, &info_command,      &bench_command,
+    &profile_command, &diff_command,     &calibrate_command, &sample_command,
 };
 
 static void print_overview(void) {

@@ -17,6 +17,8 @@ const command_option model_options[] = {
     {"threads", 't', "N", "threads to use (default: every core that is allowed)",
      .integer = &chosen.threads, .least = 1},
     {"precision", 'p', "NAME", "fp32 (default), bf16, fp16 or int8", .text = &chosen.precision},
+    {"calibration", 0, "FILE", "run in int8 by this table from lanner calibrate",
+     .text = &chosen.calibration},
     {"device", 'd', "NAME", "cpu (default), vulkan or vulkan:N", .text = &chosen.device},
     {"tensor", 0, "NAME", "take this tensor as an output; may be repeated",
      .list = &chosen_outputs},
@@ -122,8 +124,10 @@ lanner_summary describe_session(const model_session *session) {
 }
 
 const char *describe_setup(const model_session *session, const lanner_summary *summary) {
-    return keep_text("%s, %s, %s, %d thread%s", session->options.precision, session->options.device,
-                     summary->instruction_set, summary->threads, summary->threads == 1 ? "" : "s");
+    return keep_text("%s, %s, %s, %d thread%s",
+                     session->options.calibration ? "int8" : session->options.precision,
+                     session->options.device, summary->instruction_set, summary->threads,
+                     summary->threads == 1 ? "" : "s");
 }
 
 void close_session(model_session *session) {

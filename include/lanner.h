@@ -131,7 +131,7 @@ typedef struct lanner_operator {
 
 typedef struct lanner_options {
     int threads;           /* default: the cores that the affinity mask and cgroup quota allow */
-    const char *precision; /* "fp32" (default); on a GPU, "fp16" stores tensors in halves */
+    const char *precision; /* "fp32" (default), "bf16", "fp16" or "int8" */
     const char *device;    /* "cpu" (default), "vulkan:N", or "vulkan" for "vulkan:0" */
     bool reference;        /* run the plain reference kernels, unfused: slow, for checking */
     size_t memory_budget;  /* most bytes for one tensor or one run's workspace; default: all RAM */
@@ -147,6 +147,8 @@ typedef struct lanner_options {
 
     lanner_log_function *log;
     void *log_context; /* must outlive the model */
+
+    const char *calibration; /* a table from lanner_calibrate(), which makes a float model int8 */
 } lanner_options;
 
 /* Loads an ONNX file, or an ncnn .param with its .bin beside it. The files are not needed after
@@ -239,6 +241,34 @@ typedef enum lanner_cores { LANNER_ALL_CORES, LANNER_LITTLE_CORES, LANNER_BIG_CO
 LANNER_API int lanner_count_cores(lanner_cores kind);
 /* Moves the calling thread and all of the library's to those cores, or to all if there are none. */
 LANNER_API lanner_status lanner_use_cores(lanner_cores kind, lanner_error *error);
+
+/* ---- Calibrating ---- */
+
+typedef struct lanner_layer_report {
+    const char *name; /* lasts until the callback returns */
+    double error;     /* relative L2 error of its output in int8, given its input in fp32 */
+    bool is_int8;     /* false if the table leaves it in float */
+} lanner_layer_report;
+
+/* The functions are called on the caller's thread. The last two may be NULL. */
+typedef struct lanner_calibration {
+    size_t sample_count;
+    /* Points at a sample's inputs, as for lanner_run(), until the next call. Each sample is asked
+     * for four times, and must be the same. */
+    lanner_status (*sample)(void *context, size_t index, const lanner_tensor **inputs,
+                            size_t *count);
+    bool (*progress)(void *context, size_t done, size_t total); /* false cancels */
+    void (*report)(void *context, const lanner_layer_report *layer);
+    void *context;
+    double most_error; /* a layer with more stays in float; default: 0.05 */
+} lanner_calibration;
+
+/* Measures the model at `path` on the samples, and writes the file `table`, whole or not at all.
+ * The options' precision, device and calibration are ignored. Unless it is NULL, `output_error`
+ * gets the relative L2 error of the float32 outputs, on the samples, with the table. */
+LANNER_API lanner_status lanner_calibrate(const char *path, const lanner_options *options,
+                                          const lanner_calibration *job, const char *table,
+                                          double *output_error, lanner_error *error);
 
 /* ---- Building a model in code ----
  * Nodes are ONNX operators, with the meaning that the newest opset gives them, joined by tensor

@@ -9,6 +9,7 @@ import importlib.util
 from types import ModuleType
 
 from lanner._builder import Builder
+from lanner._calibration import Calibration, LayerReport, calibrate
 from lanner._convert import Error
 from lanner._devices import Device, devices
 from lanner._model import Model, Step, Summary, TensorInfo, load
@@ -29,11 +30,13 @@ from lanner._session import (
 
 __all__ = [
     "Builder",
+    "Calibration",
     "Device",
     "Error",
     "ExecutionMode",
     "GraphOptimizationLevel",
     "InferenceSession",
+    "LayerReport",
     "Model",
     "ModelMetadata",
     "NodeArg",
@@ -44,6 +47,7 @@ __all__ = [
     "Summary",
     "TensorInfo",
     "__version__",
+    "calibrate",
     "devices",
     "get_available_providers",
     "get_device",

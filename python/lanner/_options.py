@@ -24,6 +24,13 @@ def _as_tuple(names: object) -> tuple[object, ...]:
     return tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
 
 
+def as_path(path: object) -> bytes:
+    """Return the absolute path of a calibration table."""
+    if not isinstance(path, str | os.PathLike) or b"\0" in os.fsencode(path):
+        raise Error(f"expected the path of a calibration table, found {path!r:.80}")
+    return os.fsencode(os.path.join(os.getcwd(), os.fsdecode(path)))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """The keyword arguments of `lanner.load`."""
@@ -43,13 +50,13 @@ class Options:
         # A model keeps its options, so they must not change with the caller's lists.
         for field in ("outputs", "inputs", "operators"):
             object.__setattr__(self, field, _as_tuple(getattr(self, field)))
+        if self.calibration is not None:
+            object.__setattr__(self, "calibration", os.fsdecode(as_path(self.calibration)))
         shapes = {} if self.shapes is None else as_dict(self.shapes)
         object.__setattr__(self, "shapes", {name: as_shape(shapes[name]) for name in shapes})
 
     def fields(self) -> tuple[object, ...]:
         """Return the options in the order in which load.c reads them."""
-        if self.calibration is not None:
-            raise Error("calibration tables are not supported", "unsupported")
         return (
             0 if self.threads is None else as_count(self.threads, "threads", most=2**31 - 1),
             as_name(self.precision),
@@ -60,4 +67,5 @@ class Options:
             [as_name(name) for name in self.inputs or ()],
             [(as_name(name), shape) for name, shape in (self.shapes or {}).items()],
             [custom.handle for custom in self.operators],
+            b"" if self.calibration is None else as_path(self.calibration),
         )

@@ -46,10 +46,11 @@ static bool read_options(PyObject *fields, lanner_options *options) {
     PyObject *outputs, *inputs, *shapes, *operators;
     int reference;
     Py_ssize_t budget;
-    if (!PyArg_ParseTuple(fields, "iyypnOOOO", &options->threads, &options->precision,
+    if (!PyArg_ParseTuple(fields, "iyypnOOOOy", &options->threads, &options->precision,
                           &options->device, &reference, &budget, &outputs, &inputs, &shapes,
-                          &operators))
+                          &operators, &options->calibration))
         return false;
+    if (!*options->calibration) options->calibration = NULL;
     options->reference = reference;
     options->memory_budget = (size_t)budget;
     options->outputs = read_list(outputs, read_name, sizeof(char *), &options->output_count);

@@ -3,6 +3,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -44,4 +48,36 @@ void close_files(file_set *set) {
 void release_mapped(const void *bytes, size_t size) {
     const size_t into_page = (uintptr_t)bytes % (size_t)sysconf(_SC_PAGESIZE);
     if (size) madvise((char *)bytes - into_page, size + into_page, MADV_DONTNEED);
+}
+
+static bool write_and_close(int file, byte_span contents) {
+    for (ssize_t written = 0; contents.size && written >= 0;) {
+        written = write(file, contents.bytes, contents.size);
+        if (written > 0)
+            contents = (byte_span){contents.bytes + written, contents.size - (size_t)written};
+    }
+    const bool is_whole = !contents.size && fsync(file) == 0;
+    return close(file) == 0 && is_whole;
+}
+
+lanner_status replace_whole_file(const char *path, byte_span contents, lanner_error *error) {
+    static atomic_uint serial;
+    char target[PATH_MAX], temporary[PATH_MAX + 32];
+    /* A link stays a link, and what it points at is replaced. */
+    const char *name = realpath(path, target) ? target : path;
+    struct stat old;
+    if (stat(name, &old) == 0 && !S_ISREG(old.st_mode))
+        return fail(error, LANNER_FILE_ERROR, "cannot write %.300s: it is not a regular file",
+                    path);
+    int file = -1;
+    for (errno = EEXIST; file < 0 && errno == EEXIST && strlen(name) < PATH_MAX;) {
+        snprintf(temporary, sizeof temporary, "%s.%ld.%u", name, (long)getpid(), serial++);
+        file = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    }
+    if (file >= 0 && write_and_close(file, contents) && rename(temporary, name) == 0)
+        return LANNER_OK;
+    const lanner_status status =
+        fail(error, LANNER_FILE_ERROR, "cannot write %.300s: %s", path, strerror(errno));
+    if (file >= 0) unlink(temporary);
+    return status;
 }

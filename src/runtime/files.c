@@ -8,6 +8,8 @@
 typedef struct {
     const char *path; /* NULL for a model in memory */
     import_request request;
+    layer_rewriter *rewrite; /* may be NULL */
+    void *context;
 } model_files;
 
 /* Whether the text begins so, in either case, after any byte-order mark and blank space. */
@@ -80,6 +82,7 @@ static void import_files(builder *build, const lanner_options *options, void *co
     if (!build_check(build, open_files(files, &is_ncnn, build->error))) return;
     files->request.options = options;
     (is_ncnn ? import_ncnn : import_onnx)(build, &files->request, model);
+    if (build_ok(build) && files->rewrite) rewrite_layers(build, files->rewrite, files->context);
     if (!build_ok(build) && files->path) prefix_error(build->error, "%.300s: ", files->path);
 }
 
@@ -92,10 +95,16 @@ static lanner_status load_files(model_files files, const lanner_options *options
     return status;
 }
 
+lanner_status load_rewritten(const char *path, const lanner_options *options,
+                             layer_rewriter *rewrite, void *context, lanner_model **model,
+                             lanner_error *error) {
+    return load_files((model_files){path, {.storage = CONSTANT_MAPPED}, rewrite, context}, options,
+                      model, error);
+}
+
 lanner_status lanner_load(const char *path, const lanner_options *options, lanner_model **model,
                           lanner_error *error) {
-    return load_files((model_files){path ? path : "", {.storage = CONSTANT_MAPPED}}, options, model,
-                      error);
+    return load_rewritten(path ? path : "", options, NULL, NULL, model, error);
 }
 
 lanner_status lanner_load_memory(const void *bytes, size_t size, const void *weights,

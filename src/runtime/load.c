@@ -103,6 +103,7 @@ static lanner_status fill_model(lanner_model *model, model_source *source, void 
     source(&build, options, context, &model->source);
     TRY(build.status);
     build.name = build.kind = NULL;
+    apply_calibration(&build, options, model->settings.precision == PRECISION_INT8);
     for (graph *network = build.graphs; network && build_ok(&build); network = network->next) {
         tidy_graph(network);
         build.graph = network;

@@ -3,6 +3,7 @@
 #define LANNER_RUNTIME_LOAD_H
 
 #include "import/import.h"
+#include "runtime/calibration/layers.h"
 
 /* Fills `model` through `build`, and leaves a failure there. `options` is never NULL. */
 typedef void model_source(builder *build, const lanner_options *options, void *context,
@@ -12,5 +13,10 @@ typedef void model_source(builder *build, const lanner_options *options, void *c
  * `error` may be NULL, as in the public API. */
 lanner_status load_model(model_source *source, void *context, const lanner_options *options,
                          lanner_model **model, lanner_error *error);
+
+/* lanner_load(), with the float layers passed through `rewrite` unless that is NULL. */
+lanner_status load_rewritten(const char *path, const lanner_options *options,
+                             layer_rewriter *rewrite, void *context, lanner_model **model,
+                             lanner_error *error);
 
 #endif
