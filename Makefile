@@ -84,7 +84,7 @@ checked-build: test-packages
 	$(call COMPILE,build)
 
 sanitized-build: test-packages
-	$(CONFIGURE) -B build/sanitized $(INSTRUMENTED) -DCMAKE_C_COMPILER=clang \
+	$(CONFIGURE) -B build/sanitized $(INSTRUMENTED) -DCMAKE_C_COMPILER=clang -DLANNER_VULKAN=ON \
 	    -DLANNER_SANITIZE=address,undefined -DLANNER_FUZZ=ON
 	$(call COMPILE,build/sanitized)
 

@@ -11,6 +11,21 @@
 #define FLOAT_TOLERANCE 2e-5f
 #define HALF_TOLERANCE 1e-2f
 
+/* Sanitizers see only the host's code, and make the driver's compiler crawl. So under them every
+ * network is planned, but only some are run. */
+#ifdef LANNER_EXACT_BLOCKS
+#define RUN_EVERY 12
+#else
+#define RUN_EVERY 1
+#endif
+
+__attribute__((weak)) void __lsan_do_leak_check(void);
+
+/* Lavapipe and its LLVM leak a little for each pipeline. Lanner has no C++ of its own. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void) {
+    return "leak:libvulkan_lvp.so\nleak:libstdc++.so\n";
+}
+
 gpu_device *gpu;
 static gpu_device pristine;
 static char settings_path[] = "/tmp/lanner-layer-XXXXXX", log_path[sizeof settings_path + 4];
@@ -57,6 +72,8 @@ static bool layer_complained(void) {
 int close_gpu(void **state) {
     (void)state;
     forget_inputs();
+    /* Closing unloads the driver, after which its leaks could not be told from ours. */
+    if (__lsan_do_leak_check) __lsan_do_leak_check();
     close_device(gpu);
     const bool complained = layer_complained();
     unlink(settings_path);
@@ -109,10 +126,11 @@ void expect_same_on_gpu(network_recipe *recipe, gpu_trial trial) {
     for (long round = 0; round < rounds; round++) {
         lanner_tensor expected, found;
         lanner_error error;
-        expect_ok(run_recipe(recipe, ++seed, (lanner_options){.reference = true}, NULL, &expected,
-                             &error),
-                  &error);
-        expect_ok(run_recipe(recipe, seed, on_gpu, &census, &found, &error), &error);
+        const bool runs = ++seed % RUN_EVERY == 0;
+        expect_ok(run_recipe(recipe, seed, on_gpu, &census, runs ? &found : NULL, &error), &error);
+        if (!runs) continue;
+        const lanner_options plainly = {.reference = true};
+        expect_ok(run_recipe(recipe, seed, plainly, NULL, &expected, &error), &error);
         char label[2 * sizeof(shape_text) + 64];
         snprintf(label, sizeof label, "seed %d, %s to %s", (int)seed, first_input_shape().text,
                  format_shape(expected.rank, expected.shape).text);

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import lanner
-from support import BUILD, assert_close, node, noise, onnx_model
+from support import assert_close, command, node, noise, onnx_model
 
-NO_DRIVER = {"VK_ICD_FILENAMES": os.devnull, "VK_DRIVER_FILES": os.devnull}
+NO_DRIVER = os.environ | {"VK_ICD_FILENAMES": os.devnull, "VK_DRIVER_FILES": os.devnull}
 
 
 @pytest.fixture(scope="module")
@@ -50,11 +50,6 @@ def cpu_steps(model, inputs):
 def python(script, *arguments, **environment):
     command = [sys.executable, "-c", "import lanner, os, sys\n" + script, *map(str, arguments)]
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
-
-
-def command(*arguments, **environment):
-    words = [BUILD / "lanner", *arguments]
-    return subprocess.run(words, env=os.environ | environment, capture_output=True, text=True)
 
 
 @pytest.fixture
@@ -150,6 +145,23 @@ def test_trained_models_match_the_cpu(gpu, shared, name):
         assert_close(found, expected[output], 2e-4)
 
 
+def test_int8_layers_run_on_the_cpu_between_segments(gpu):
+    nodes = [
+        node("Tanh", ["x"], ["a"]),
+        node("QuantizeLinear", ["a", "step", "zero"], ["b"]),
+        node("QLinearMatMul", ["b", "step", "zero", "w", "step", "zero", "step", "zero"], ["c"]),
+        node("DequantizeLinear", ["c", "step", "zero"], ["d"]),
+        node("Softmax", ["d"], ["y"]),
+    ]
+    weights = (noise(8, 5) * 9).astype(np.int8)
+    constants = {"step": np.float32(1 / 32), "zero": np.int8(0), "w": weights}
+    source, inputs = onnx_model(nodes, {"x": (2, 8)}, constants), {"x": noise(2, 8)}
+    model = gpu(source)
+    assert "QLinearMatMul" in cpu_steps(model, inputs)
+    assert "Softmax" not in cpu_steps(model, inputs)
+    assert_close(model.run(inputs)["y"], on_cpu(source, inputs)["y"])
+
+
 def test_threads_may_share_models_and_shapes(gpu):
     models = [gpu(RELU), gpu(RELU)]
 
@@ -183,13 +195,11 @@ def test_devices_are_listed():
     listed = json.loads(command("info", "--devices", "--json").stdout)
     assert listed == [device._asdict() for device in lanner.devices()]
     assert all(device["name"] in command("info", "--devices").stdout for device in listed)
-    without = command("info", "--devices", **NO_DRIVER)
-    assert (without.returncode, without.stdout) == (0, "No GPU with a Vulkan driver was found.\n")
+    assert command("info", "--devices", env=NO_DRIVER).stdout.startswith("No GPU")
 
 
 def test_a_missing_gpu_is_an_error(relu_file):
-    result = command("info", relu_file, "--device", "vulkan", **NO_DRIVER)
-    assert result.returncode == 1
+    result = command("info", relu_file, "--device", "vulkan", env=NO_DRIVER, status=1)
     assert "no GPU" in result.stderr
     with pytest.raises(lanner.Error, match="no GPU"):
         lanner.load(RELU, device="vulkan:99")

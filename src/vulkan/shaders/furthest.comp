@@ -5,7 +5,7 @@ layout(local_size_x_id = 0) in;
 layout(constant_id = 0) const int THREADS = 16;
 const int TEAM = 16, TEAMS = THREADS / TEAM;
 
-/* Item `i` of a list of integers is word offset + i * step. A negative step marks an absent list. */
+/* Item `i` of a list is word offset + i * step. A negative step marks an absent list. */
 struct integers { int offset, step; };
 layout(push_constant) uniform parameters {
     int offset, item_stride, point_stride, axis_stride;
@@ -18,14 +18,15 @@ layout(binding = 1) readonly buffer coordinates_block { float coordinates[]; };
 layout(binding = 2) readonly buffer starts_block { int starts[]; };
 layout(binding = 3) readonly buffer lengths_block { int lengths[]; };
 
-/* A candidate is a distance and an index. Distances are never negative, so their bits order them. */
+/* A candidate is a distance and an index. No distance is negative, so their bits order them. */
 shared ivec2 of_thread[THREADS], of_team[TEAMS];
 
 ivec2 further(ivec2 a, ivec2 b) { return b.x > a.x || (b.x == a.x && b.y < a.y) ? b : a; }
 
 vec3 point_at(int item, int index) {
     const int at = p.offset + item * p.item_stride + index * p.point_stride;
-    return vec3(coordinates[at], coordinates[at + p.axis_stride], coordinates[at + 2 * p.axis_stride]);
+    return vec3(coordinates[at], coordinates[at + p.axis_stride],
+                coordinates[at + 2 * p.axis_stride]);
 }
 
 int furthest_of_all(int thread, ivec2 best) {
@@ -44,7 +45,8 @@ int furthest_of_all(int thread, ivec2 best) {
 void main() {
     const int item = p.first_item + int(gl_WorkGroupID.x), thread = int(gl_LocalInvocationID.x);
     const int picks = item * p.picks, distances = p.items * p.picks + item * p.points;
-    const int count = p.lengths.step < 0 ? p.points : lengths[p.lengths.offset + item * p.lengths.step];
+    const int count =
+        p.lengths.step < 0 ? p.points : lengths[p.lengths.offset + item * p.lengths.step];
     int last = 0;
     if (p.first_pick > 0) last = state[picks + p.first_pick - 1];
     else if (p.starts.step >= 0) last = starts[p.starts.offset + item * p.starts.step];

@@ -16,7 +16,8 @@ const int TILE_ROWS = ROW_THREADS * ROWS, TILE_QUADS = COLUMN_THREADS * COLUMNS;
 /* The odd pitch spreads the rows that a subgroup reads over the banks. */
 const int ROW_PITCH = STAGED_QUADS + 1, WEIGHTS_START = TILE_ROWS * ROW_PITCH;
 const int WEIGHT_CELLS = 4 * STAGED_QUADS * TILE_QUADS;
-shared vec4 stage[STAGED ? WEIGHTS_START + WEIGHT_CELLS : SLICES > 1 ? THREADS * ROWS * COLUMNS : 1];
+const int SLICE_CELLS = SLICES > 1 ? THREADS * ROWS * COLUMNS : 1;
+shared vec4 stage[STAGED ? WEIGHTS_START + WEIGHT_CELLS : SLICE_CELLS];
 
 vec4 sums[ROWS * COLUMNS];
 int thread, row_thread, column_thread, slice;
@@ -58,15 +59,19 @@ void multiply_stage() {
         [[unroll]] for (int i = 0; i < ROWS; i++) cells[i] = stage[TILE_ROW(i) * ROW_PITCH + quad];
         [[unroll]] for (int k = 0; k < 4; k++) {
             [[unroll]] for (int j = 0; j < COLUMNS; j++) {
-                const vec4 weights = stage[WEIGHTS_START + (4 * quad + k) * TILE_QUADS + TILE_QUAD(j)];
-                [[unroll]] for (int i = 0; i < ROWS; i++) sums[i * COLUMNS + j] += cells[i][k] * weights;
+                const vec4 weights =
+                    stage[WEIGHTS_START + (4 * quad + k) * TILE_QUADS + TILE_QUAD(j)];
+                [[unroll]] for (int i = 0; i < ROWS; i++)
+                    sums[i * COLUMNS + j] += cells[i][k] * weights;
             }
         }
     }
 }
 
 void stage_row(int row, int quad, vec4 x) { stage[row * ROW_PITCH + quad] = x; }
-void stage_weights(int line, int quad, vec4 x) { stage[WEIGHTS_START + line * TILE_QUADS + quad] = x; }
+void stage_weights(int line, int quad, vec4 x) {
+    stage[WEIGHTS_START + line * TILE_QUADS + quad] = x;
+}
 
 #define STAGE_QUADS STAGED_QUADS
 #include "staging.glsl"

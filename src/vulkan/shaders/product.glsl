@@ -42,9 +42,9 @@ vec4 load_weights(int column, int tap, int channel) {
     if (RAGGED_DEPTH && channel >= CHANNELS) return vec4(0.0);
     column = min(column, (p.columns - 1) & ~3);
     const ivec2 outer = BATCHED ? pixel_of_row(0).yz : ivec2(tap % KERNEL_X, tap / KERNEL_X);
-    return weights_four(p.weights.offset + (GROUP * p.columns + column) * p.weights.column +
-                            channel * p.weights.channel + outer.y * p.weights.y + outer.x * p.weights.x,
-                        p.weights.column, p.columns - column);
+    const int at = p.weights.offset + (GROUP * p.columns + column) * p.weights.column +
+                   channel * p.weights.channel + outer.y * p.weights.y + outer.x * p.weights.x;
+    return weights_four(at, p.weights.column, p.columns - column);
 }
 
 /* Of the depth's quad number `index`, given how many quads of channels a tap has. */

@@ -44,11 +44,13 @@ float combine_lanes(int mode, float x) {
 /* A softmax may have its scale and bias applied first. */
 float cell(int i) {
     const float x = source_one(CELL(1, i));
-    return MODE < ROWS_NORMALIZE && OPERANDS > 2 ? x * scale_one(CELL(2, i)) + bias_one(CELL(3, i)) : x;
+    if (MODE >= ROWS_NORMALIZE || OPERANDS == 2) return x;
+    return x * scale_one(CELL(2, i)) + bias_one(CELL(3, i));
 }
 
 float reduce_row(int mode) {
-    float x = mode == ROWS_MAX ? -INFINITY : mode == ROWS_MIN ? INFINITY : float(mode == ROWS_PRODUCT);
+    float x = mode == ROWS_PRODUCT ? 1.0 : 0.0;
+    if (mode == ROWS_MAX || mode == ROWS_MIN) x = mode == ROWS_MAX ? -INFINITY : INFINITY;
     EACH_CELL(i) x = combine(mode, x, cell(i));
     x = combine_lanes(mode, x);
     return mode == ROWS_MEAN ? x / float(LAST_SIZE) : x;
@@ -86,7 +88,8 @@ void normalize_row(bool exists) {
 void main() {
     const int thread = int(gl_LocalInvocationID.x);
     lane = ACROSS ? thread / ROWS : thread % LANES;
-    const bool exists = locate(gl_WorkGroupID.x * ROWS + (ACROSS ? thread % ROWS : thread / LANES), 0);
+    const int row = ACROSS ? thread % ROWS : thread / LANES;
+    const bool exists = locate(gl_WorkGroupID.x * ROWS + row, 0);
     /* Spare threads must still reach the barriers. */
     if (!exists) locate(0, 0);
     if (MODE >= ROWS_NORMALIZE) {

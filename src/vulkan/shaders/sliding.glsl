@@ -35,7 +35,8 @@ READABLE(4, bias)
 
 /* A pixel is its x, y and item. */
 #define POSITION(image, pixel, c)                                                                  \
-    (image.offset + pixel.z * image.item + pixel.y * image.y + pixel.x * image.x + (c) * image.channel)
+    (image.offset + pixel.z * image.item + pixel.y * image.y + pixel.x * image.x +                 \
+     (c) * image.channel)
 
 ivec3 pixel_at(int index, int height, int width) {
     const uint line = uint(index) / uint(width), item = line / uint(height);

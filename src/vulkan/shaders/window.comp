@@ -18,7 +18,8 @@ int taps_between(int start, int kernel, int dilation, int low, int high) {
 
 float counted_cells(int y, int x) {
     const bool padded = MODE == WINDOW_PADDED_AVERAGE;
-    const int bottom = p.height + (padded ? p.after_y : 0), right = p.width + (padded ? p.after_x : 0);
+    const int bottom = p.height + (padded ? p.after_y : 0);
+    const int right = p.width + (padded ? p.after_x : 0);
     return float(max(taps_between(y, KERNEL_Y, DILATION_Y, padded ? y : 0, bottom) *
                      taps_between(x, KERNEL_X, DILATION_X, padded ? x : 0, right), 1));
 }
@@ -39,7 +40,8 @@ void main() {
         const int tap_y = line / (KERNEL_X / TAPS), tap_x = line % (KERNEL_X / TAPS);
         vec4 cells[SPAN];
         [[unroll]] for (int i = 0; i < SPAN; i++) {
-            const ivec3 cell = ivec3(left + tap_x * DILATION_X + i, top + tap_y * DILATION_Y, pixel.z);
+            const ivec3 cell =
+                ivec3(left + tap_x * DILATION_X + i, top + tap_y * DILATION_Y, pixel.z);
             cells[i] = padding;
             if (is_inside(cell.y, cell.x))
                 cells[i] = source_four(POSITION(p.source, cell, column), p.source.channel, count);

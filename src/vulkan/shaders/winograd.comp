@@ -41,10 +41,11 @@ void main() {
 
     [[unroll]] for (int y = 0; y < GIVEN; y++) {
         [[unroll]] for (int x = 0; x < GIVEN; x++) {
-            const ivec3 cell = MODE == WINOGRAD_OUTPUT ? ivec3(tile, 0, 6 * y + x)
-                                                       : corner + ivec3(x - p.before_x, y - p.before_y, 0);
+            ivec3 cell = corner + ivec3(x - p.before_x, y - p.before_y, 0);
+            if (MODE == WINOGRAD_OUTPUT) cell = ivec3(tile, 0, 6 * y + x);
             cells[6 * y + x] = 0.0;
-            if (is_inside(cell.y, cell.x)) cells[6 * y + x] = source_one(POSITION(p.source, cell, channel));
+            if (is_inside(cell.y, cell.x))
+                cells[6 * y + x] = source_one(POSITION(p.source, cell, channel));
         }
         transform(6 * y, 1);
     }
@@ -52,8 +53,9 @@ void main() {
     [[unroll]] for (int x = 0; x < MADE; x++) {
         transform(x, 6);
         [[unroll]] for (int y = 0; y < MADE; y++) {
-            const ivec3 cell = MODE == WINOGRAD_OUTPUT ? corner + ivec3(x, y, 0) : ivec3(tile, 0, 6 * y + x);
-            if (MODE != WINOGRAD_OUTPUT) store_one(POSITION(p.result, cell, channel), cells[6 * y + x]);
+            const ivec3 point = ivec3(tile, 0, 6 * y + x), cell = corner + ivec3(x, y, 0);
+            if (MODE != WINOGRAD_OUTPUT)
+                store_one(POSITION(p.result, point, channel), cells[6 * y + x]);
             else if (cell.x < p.result_width && cell.y < p.result_height)
                 finish(vec4(cells[6 * y + x] + bias), cell, channel, 1);
         }
