@@ -5,7 +5,7 @@
 #   make dist    an sdist and a wheel in dist/
 #   make test    every check; each of STAGES is a target too
 #   make fuzz    fuzz each parser for FUZZ_SECONDS; `make fuzz-npy` fuzzes one
-#   make bench   race other engines on MODELS
+#   make bench   race other engines on MODELS, with the options in RACE
 #   make format  reformat the code
 
 BUILD_PACKAGES = gcc libc6-dev cmake ninja-build libjpeg-dev libpng-dev libexif-dev \
@@ -155,6 +155,23 @@ $(FUZZERS): fuzz-%: sanitized-build $(VENV)/ready
 	PYTHONPATH=tests/python $(VENV)/bin/python tests/fuzz/seeds_$*.py build/fuzz/$*
 	build/sanitized/fuzz_$* $(FUZZ_LIMIT) -timeout=60 -artifact_prefix=build/fuzz/$*- build/fuzz/$*
 
-bench: installed
-	$(PIP) -r bench/requirements.txt
-	$(VENV)/bin/python bench/race.py $(MODELS)
+# ncnn's benchmark networks, which come without weights.
+NCNN_REPOSITORY ?= https://github.com/Tencent/ncnn
+NETWORKS ?= $(firstword $(wildcard ../shared/data/ncnn-benchmark) build/ncnn/benchmark/models)
+MODELS ?= $$(ls build/zoo/*.onnx | grep -v _int8)
+
+build/ncnn/benchmark/models:
+	git clone --depth 1 --filter=blob:none --sparse $(NCNN_REPOSITORY) build/ncnn
+	git -C build/ncnn sparse-checkout set benchmark
+
+$(VENV)/peers: bench/requirements.txt $(VENV)/ready
+	$(PIP) -r $<
+	$(VENV)/bin/opt_in_out --opt_out  # of OpenVINO's telemetry
+	touch $@
+
+build/zoo/ready: bench/zoo.py | $(VENV)/peers $(NETWORKS)
+	$(VENV)/bin/python bench/zoo.py $(@D) $(NETWORKS)
+	touch $@
+
+bench: installed build/zoo/ready
+	$(VENV)/bin/python bench/race.py $(RACE) $(MODELS)

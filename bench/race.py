@@ -118,7 +118,9 @@ def race_start(setup: Setup, call: Call, rounds: int) -> tuple[Figures, Figures]
         for engine, found in samples.items():
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 found.append(pool.apply(start_once, (engine, setup, call)))
-    times, peaks = ({e: statistics.median(x[i] for x in samples[e]) for e in samples} for i in (0, 1))
+    times, peaks = (
+        {e: statistics.median(x[i] for x in samples[e]) for e in samples} for i in (0, 1)
+    )
     return by_product(times), by_product(peaks)
 
 
