@@ -1,69 +1,33 @@
 /* The CPU's layers and schedules against the reference, on every instruction set that is at hand.
  */
-#include "layer_recipes.h"
+#include "cpu_support.h"
 
-#include "base/machine.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #define TOLERANCE 5e-6f
 /* The transforms of an 8x8 tile magnify rounding about tenfold. The paired product is held to the
  * same. */
 #define WINOGRAD_TOLERANCE 5e-5f
 
-/* Some step of some round must have this kernel, unless it is NULL. LANNER_TEST_ROUNDS multiplies
- * the rounds. */
-static void expect(network_recipe *recipe, struct wishes wished, int rounds, const char *kernel,
-                   float tolerance) {
-    static const int thread_counts[] = {1, 2, 3, 7, 16};
-    static uint64_t seed;
-    const char *more = getenv("LANNER_TEST_ROUNDS");
-    step_census census = {kernel, !kernel};
-    wish = wished;
-    for (long round = 0; round < rounds * (more ? strtol(more, NULL, 10) : 1); round++) {
-        lanner_tensor expected, found;
-        lanner_error error;
-        expect_ok(run_recipe(recipe, ++seed, (lanner_options){.reference = true}, NULL, &expected,
-                             &error),
-                  &error);
-        for (instruction_set isa = 0; isa < ISA_COUNT; isa++) {
-            if (!isa_supported(isa)) continue;
-            const int threads = thread_counts[(seed + isa) % COUNT_OF(thread_counts)];
-            setenv("LANNER_ISA", isa_name(isa), true);
-            expect_ok(run_recipe(recipe, seed, (lanner_options){.threads = threads}, &census,
-                                 &found, &error),
-                      &error);
-            char label[sizeof(shape_text) + 64];
-            snprintf(label, sizeof label, "seed %d, %s, %d threads, %s", (int)seed, isa_name(isa),
-                     threads, first_input_shape().text);
-            assert_int_equal(lanner_tensor_count(&found), lanner_tensor_count(&expected));
-            expect_close(label, expected.data, found.data, lanner_tensor_count(&found), tolerance);
-            lanner_tensor_free(&found);
-        }
-        lanner_tensor_free(&expected);
-    }
-    forget_inputs();
-    assert_true(census.has_wanted);
-}
-
 static void direct_convolutions_match(void **state) {
     (void)state;
-    expect(random_convolution, WISH(0), 60, "convolution", WINOGRAD_TOLERANCE);
-    expect(random_convolution, WISH(.rank = 3, .side = 3), 8, "convolution", TOLERANCE);
-    expect(random_convolution, WISH(.computed_weights = true, .rank = 1), 8, "pack", TOLERANCE);
-    expect(random_convolution,
-           WISH(.inputs = 3, .outputs = 33, .groups = 1, .side = 41, .kernel = 3, .stride = 2), 2,
-           "convolution", TOLERANCE);
-    expect(random_convolution,
-           WISH(.inputs = 70, .outputs = 50, .groups = 1, .kernel = 3, .stride = 2), 3,
-           "convolution", TOLERANCE);
-    expect(random_convolution,
-           WISH(.inputs = 130, .outputs = 131, .groups = 1, .kernel = 1, .stride = 2), 3,
-           "convolution", TOLERANCE);
+    expect_tuned(random_convolution, WISH(0), 60, "convolution", WINOGRAD_TOLERANCE);
+    expect_tuned(random_convolution, WISH(.rank = 3, .side = 3), 8, "convolution", TOLERANCE);
+    expect_tuned(random_convolution, WISH(.computed_weights = true, .rank = 1), 8, "pack",
+                 TOLERANCE);
+    expect_tuned(
+        random_convolution,
+        WISH(.inputs = 3, .outputs = 33, .groups = 1, .side = 41, .kernel = 3, .stride = 2), 2,
+        "convolution", TOLERANCE);
+    expect_tuned(random_convolution,
+                 WISH(.inputs = 70, .outputs = 50, .groups = 1, .kernel = 3, .stride = 2), 3,
+                 "convolution", TOLERANCE);
+    expect_tuned(random_convolution,
+                 WISH(.inputs = 130, .outputs = 131, .groups = 1, .kernel = 1, .stride = 2), 3,
+                 "convolution", TOLERANCE);
 }
 
 static void winograd_convolutions_match(void **state) {
@@ -80,54 +44,55 @@ static void winograd_convolutions_match(void **state) {
                  {5, 11, 19, 33, 2, false, "winograd 8x8"},
                  {5, 10, 20, 20, 1, true, NULL}};
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        expect(random_convolution,
-               WISH(.kernel = cases[i].kernel, .side = cases[i].side, .inputs = cases[i].inputs,
-                    .outputs = cases[i].outputs, .groups = cases[i].groups,
-                    .computed_weights = cases[i].computed),
-               3, cases[i].name, WINOGRAD_TOLERANCE);
+        expect_tuned(random_convolution,
+                     WISH(.kernel = cases[i].kernel, .side = cases[i].side,
+                          .inputs = cases[i].inputs, .outputs = cases[i].outputs,
+                          .groups = cases[i].groups, .computed_weights = cases[i].computed),
+                     3, cases[i].name, WINOGRAD_TOLERANCE);
 }
 
 static void narrow_groups_match(void **state) {
     (void)state;
     for (int64_t kernel = 3; kernel <= 7; kernel += 2)
         for (int64_t stride = 1; stride <= 2; stride++)
-            expect(
+            expect_tuned(
                 random_convolution,
                 WISH(.inputs = 1, .outputs = 1, .groups = 37, .kernel = kernel, .stride = stride),
                 6, "depthwise", TOLERANCE);
-    expect(random_convolution, WISH(.inputs = 1, .groups = 19), 20, "depthwise", TOLERANCE);
-    expect(random_convolution, WISH(.outputs = 1, .groups = 21), 8, "depthwise", TOLERANCE);
-    expect(random_convolution, WISH(.inputs = 2, .outputs = 2, .groups = 11), 8, "small groups",
-           TOLERANCE);
-    expect(random_convolution, WISH(.inputs = 4, .outputs = 4, .groups = 5), 8, NULL, TOLERANCE);
-    expect(random_convolution, WISH(.inputs = 8, .outputs = 8, .groups = 3), 8, NULL,
-           WINOGRAD_TOLERANCE);
+    expect_tuned(random_convolution, WISH(.inputs = 1, .groups = 19), 20, "depthwise", TOLERANCE);
+    expect_tuned(random_convolution, WISH(.outputs = 1, .groups = 21), 8, "depthwise", TOLERANCE);
+    expect_tuned(random_convolution, WISH(.inputs = 2, .outputs = 2, .groups = 11), 8,
+                 "small groups", TOLERANCE);
+    expect_tuned(random_convolution, WISH(.inputs = 4, .outputs = 4, .groups = 5), 8, NULL,
+                 TOLERANCE);
+    expect_tuned(random_convolution, WISH(.inputs = 8, .outputs = 8, .groups = 3), 8, NULL,
+                 WINOGRAD_TOLERANCE);
 }
 
 static void deconvolutions_match(void **state) {
     (void)state;
-    expect(random_convolution, WISH(&deconvolution_operator), 30, "overlap", TOLERANCE);
-    expect(random_convolution, WISH(&deconvolution_operator, .rank = 3, .side = 2), 3, "overlap",
-           TOLERANCE);
-    expect(random_convolution, WISH(&deconvolution_operator, .computed_weights = true), 4, "pack",
-           TOLERANCE);
-    expect(random_convolution, WISH(&deconvolution_operator, .outputs = 1, .groups = 18), 10,
-           "depthwise", TOLERANCE);
+    expect_tuned(random_convolution, WISH(&deconvolution_operator), 30, "overlap", TOLERANCE);
+    expect_tuned(random_convolution, WISH(&deconvolution_operator, .rank = 3, .side = 2), 3,
+                 "overlap", TOLERANCE);
+    expect_tuned(random_convolution, WISH(&deconvolution_operator, .computed_weights = true), 4,
+                 "pack", TOLERANCE);
+    expect_tuned(random_convolution, WISH(&deconvolution_operator, .outputs = 1, .groups = 18), 10,
+                 "depthwise", TOLERANCE);
 }
 
 static void products_match(void **state) {
     (void)state;
-    expect(random_dense, WISH(0), 60, "matmul", TOLERANCE);
-    expect(random_dense, WISH(.inputs = 1100, .outputs = 101, .side = 11), 2, NULL,
-           WINOGRAD_TOLERANCE);
-    expect(random_product, WISH(0), 80, "pack", TOLERANCE);
+    expect_tuned(random_dense, WISH(0), 60, "matmul", TOLERANCE);
+    expect_tuned(random_dense, WISH(.inputs = 1100, .outputs = 101, .side = 11), 2, NULL,
+                 WINOGRAD_TOLERANCE);
+    expect_tuned(random_product, WISH(0), 80, "pack", TOLERANCE);
 }
 
 static void pools_match(void **state) {
     (void)state;
-    expect(random_pool, WISH(.inputs = 19), 60, "pool", TOLERANCE);
-    expect(random_pool, WISH(.rank = 3), 10, "pool", TOLERANCE);
-    expect(random_local_response, WISH(0), 6, "local response", TOLERANCE);
+    expect_tuned(random_pool, WISH(.inputs = 19), 60, "pool", TOLERANCE);
+    expect_tuned(random_pool, WISH(.rank = 3), 10, "pool", TOLERANCE);
+    expect_tuned(random_local_response, WISH(0), 6, "local response", TOLERANCE);
 }
 
 /* ---- Whole networks, which the scheduler chains, bands and shares among lanes ---- */
@@ -218,13 +183,13 @@ static value *network(builder *build) {
 
 static void networks_match(void **state) {
     (void)state;
-    expect(network, WISH(.side = 20), 24, "copy", WINOGRAD_TOLERANCE);
+    expect_tuned(network, WISH(.side = 20), 24, "copy", WINOGRAD_TOLERANCE);
 }
 
 /* These outgrow a core's cache, so their chains run in bands. */
 static void large_networks_match(void **state) {
     (void)state;
-    expect(network, WISH(.side = 130), 4, "depthwise", WINOGRAD_TOLERANCE);
+    expect_tuned(network, WISH(.side = 130), 4, "depthwise", WINOGRAD_TOLERANCE);
 }
 
 int main(void) {
