@@ -333,13 +333,13 @@ static void read_model(builder *build, onnx_model *model, imported_model *facts)
             read_function(&reader, field.bytes, &model->functions[model->function_count++]);
 }
 
-void import_onnx(builder *build, const import_request *request, imported_model *result) {
-    onnx_model model = {.request = request, .external_files = &(name_table){0}};
-    read_model(build, &model, result);
+void import_onnx(builder *build, const import_request *request, imported_model *model) {
+    onnx_model source = {.request = request, .external_files = &(name_table){0}};
+    read_model(build, &source, model);
     const logger log = {request->options->log, request->options->log_context};
-    if (build_ok(build) && model.opset > NEWEST_OPSET)
+    if (build_ok(build) && source.opset > NEWEST_OPSET)
         log_message(&log, LANNER_LOG_WARNING,
                     "the model uses opset %d; its operators are read as those of opset %d",
-                    model.opset, NEWEST_OPSET);
-    if (build_ok(build)) import_onnx_model(build, &model, result);
+                    source.opset, NEWEST_OPSET);
+    if (build_ok(build)) import_onnx_model(build, &source, model);
 }
