@@ -1,6 +1,7 @@
 /* The records of Col2Im and of MaxPool's indices. */
 #include "ops/columns.h"
 
+#include "base/simd/simd.h"
 #include "ops/checks.h"
 #include "ops/elements.h"
 
@@ -22,20 +23,6 @@ static placed_window place_window(const window *frame, const value *image, const
                                            frame->kernel[axis], spatial_size(image, axis));
     }
     return placed;
-}
-
-typedef void tap_function(const operands *call, void *context, int64_t tap, int64_t cell);
-
-static inline void visit_taps(const operands *call, const window *frame, const value *image,
-                              const placed_window *placed, tap_function *visit, void *context) {
-    for (int64_t i = placed->taps[0].begin; i < placed->taps[0].end; i++)
-        for (int64_t j = placed->taps[1].begin; j < placed->taps[1].end; j++)
-            for (int64_t k = placed->taps[2].begin; k < placed->taps[2].end; k++) {
-                int64_t cell = placed->origin[0] + i * frame->dilation[0];
-                cell = cell * spatial_size(image, 1) + placed->origin[1] + j * frame->dilation[1];
-                cell = cell * spatial_size(image, 2) + placed->origin[2] + k * frame->dilation[2];
-                visit(call, context, (i * frame->kernel[1] + j) * frame->kernel[2] + k, cell);
-            }
 }
 
 /* Slides the window over the node's output, which gives the arrangement of the columns. */
@@ -74,33 +61,56 @@ static lanner_status fold_shape(node *self, lanner_error *error) {
     return LANNER_OK;
 }
 
-typedef struct {
-    int64_t source, target; /* of the column's first tap, and of the image */
-} fold_place;
+static void add_run(const operands *call, int64_t target, int64_t step, int64_t source,
+                    int64_t count) {
+    const lanner_type type = call->node->inputs[0]->type;
+    int64_t i = 0;
+    for (; type == LANNER_FLOAT32 && step == 1 && count - i >= VF32_LANES; i += VF32_LANES) {
+        float *sums = (float *)call->outputs[0] + target + i;
+        vf32_store(sums, vf32_load(sums) + vf32_load((const float *)call->inputs[0] + source + i));
+    }
+    for (; i < count; i++)
+        set_real(type, call->outputs[0], target + i * step,
+                 real_at(type, call->outputs[0], target + i * step) +
+                     real_at(type, call->inputs[0], source + i));
+}
 
-static void add_tap(const operands *call, void *context, int64_t tap, int64_t cell) {
-    const fold_place *place = context;
-    const value *input = call->node->inputs[0];
-    const int64_t target = place->target + cell;
-    set_real(input->type, call->outputs[0], target,
-             real_at(input->type, call->outputs[0], target) +
-                 real_at(input->type, call->inputs[0], place->source + tap * input->shape[2]));
+/* Adds one tap of every window, a row of the input, to its image. */
+static void add_column_row(const operands *call, const window *frame, const value *windows,
+                           int64_t row) {
+    const value *image = call->node->outputs[0];
+    int64_t origin[MAX_SPATIAL_RANK], map = row;
+    index_range inside[MAX_SPATIAL_RANK];
+    for (int axis = MAX_SPATIAL_RANK - 1; axis >= 0; map /= frame->kernel[axis--]) {
+        origin[axis] = map % frame->kernel[axis] * frame->dilation[axis] - frame->before[axis];
+        inside[axis] = indices_inside(origin[axis], frame->stride[axis],
+                                      spatial_size(windows, axis), spatial_size(image, axis));
+    }
+    /* The last real axis makes the runs. */
+    const int last = frame->rank - 1;
+    const int64_t count = inside[last].end - inside[last].begin;
+    inside[last].end = inside[last].begin + 1;
+    for (int64_t i = inside[0].begin; i < inside[0].end; i++)
+        for (int64_t j = inside[1].begin; j < inside[1].end; j++) {
+            const int64_t position[MAX_SPATIAL_RANK] = {i, j, inside[2].begin};
+            int64_t source = row, target = map;
+            for (int axis = 0; axis <= last; axis++) {
+                source = source * windows->shape[axis + 2] + position[axis];
+                target = target * image->shape[axis + 2] + origin[axis] +
+                         position[axis] * frame->stride[axis];
+            }
+            add_run(call, target, frame->stride[last], source, count);
+        }
 }
 
 static lanner_status fold_reference(const operands *call, lanner_error *error) {
     window frame = ((const fold_settings *)call->node->settings)->window;
-    const value *input = call->node->inputs[0], *output = call->node->outputs[0];
+    const value *input = call->node->inputs[0];
     value windows;
     TRY(arrange_windows(call->node, &frame, &windows, error));
-    const int64_t count = input->shape[2], taps = input->shape[1] / output->shape[1];
-    const int64_t area = shape_product(output->shape, 2, output->rank);
-    memset(call->outputs[0], 0, value_bytes(output));
-    for (int64_t i = 0; i < count; i++) {
-        const placed_window placed = place_window(&frame, output, &windows, i);
-        for (int64_t map = 0; map < output->shape[0] * output->shape[1]; map++)
-            visit_taps(call, &frame, output, &placed, add_tap,
-                       &(fold_place){map * taps * count + i, map * area});
-    }
+    memset(call->outputs[0], 0, value_bytes(call->node->outputs[0]));
+    for (int64_t row = 0; row < input->shape[0] * input->shape[1]; row++)
+        add_column_row(call, &frame, &windows, row);
     return LANNER_OK;
 }
 
@@ -117,16 +127,22 @@ static lanner_status pool_index_shape(node *self, lanner_error *error) {
     return LANNER_OK;
 }
 
-typedef struct {
-    int64_t first, cell; /* of the image, and of the best so far in it */
-    double largest;
-} best_cell;
-
-static void compare_tap(const operands *call, void *context, int64_t tap, int64_t cell) {
-    (void)tap;
-    best_cell *best = context;
-    const double x = real_at(call->node->inputs[0]->type, call->inputs[0], best->first + cell);
-    if (best->cell < 0 || x > best->largest) best->cell = cell, best->largest = x;
+/* Within the map that starts at `first`; -1 if the window holds only padding. */
+static int64_t best_cell(const operands *call, const placed_window *placed, int64_t first) {
+    const window *frame = &((const pool_settings *)call->node->settings)->window;
+    const value *image = call->node->inputs[0];
+    int64_t best = -1;
+    double largest = 0;
+    for (int64_t i = placed->taps[0].begin; i < placed->taps[0].end; i++)
+        for (int64_t j = placed->taps[1].begin; j < placed->taps[1].end; j++)
+            for (int64_t k = placed->taps[2].begin; k < placed->taps[2].end; k++) {
+                int64_t cell = placed->origin[0] + i * frame->dilation[0];
+                cell = cell * spatial_size(image, 1) + placed->origin[1] + j * frame->dilation[1];
+                cell = cell * spatial_size(image, 2) + placed->origin[2] + k * frame->dilation[2];
+                const double x = real_at(image->type, call->inputs[0], first + cell);
+                if (best < 0 || x > largest) best = cell, largest = x;
+            }
+    return best;
 }
 
 static int64_t column_major_cell(const value *image, int64_t cell) {
@@ -145,12 +161,9 @@ static lanner_status pool_index_reference(const operands *call, lanner_error *er
     for (int64_t i = 0; i < count; i++) {
         const placed_window placed = place_window(&settings->pool.window, input, output, i);
         for (int64_t map = 0; map < output->shape[0] * output->shape[1]; map++) {
-            best_cell best = {map * area, -1};
-            visit_taps(call, &settings->pool.window, input, &placed, compare_tap, &best);
-            if (settings->column_major && best.cell >= 0)
-                best.cell = column_major_cell(input, best.cell);
-            ((int64_t *)call->outputs[0])[map * count + i] =
-                best.cell < 0 ? -1 : best.first + best.cell;
+            int64_t cell = best_cell(call, &placed, map * area);
+            if (settings->column_major && cell >= 0) cell = column_major_cell(input, cell);
+            ((int64_t *)call->outputs[0])[map * count + i] = cell < 0 ? -1 : map * area + cell;
         }
     }
     return LANNER_OK;

@@ -14,13 +14,6 @@ typedef struct {
     lanner_tensor output;
 } draw_settings;
 
-static uint64_t scramble(uint64_t x) {
-    x *= 0x9e3779b97f4a7c15u;
-    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9u;
-    x = (x ^ (x >> 27)) * 0x94d049bb133111ebu;
-    return x ^ (x >> 31);
-}
-
 static lanner_status draw_shape(node *self, lanner_error *error) {
     const lanner_tensor *output = &((const draw_settings *)self->settings)->output;
     if (!type_is_float(output->type))
@@ -36,7 +29,7 @@ static lanner_status draw_reference(const operands *call, lanner_error *error) {
     const value *output = call->node->outputs[0];
     const uint64_t first = atomic_fetch_add(draw->counter, output->count);
     for (size_t i = 0; i < output->count; i += 2) {
-        const uint64_t bits = scramble(first + i);
+        const uint64_t bits = scramble_bits(first + i);
         float pair[2] = {(float)(bits >> 40) * 0x1p-24f, (float)(bits & 0xffffff) * 0x1p-24f};
         if (draw->settings.normal) { /* Box and Muller's transform */
             const float radius = sqrtf(-2 * logf(1 - pair[0])), angle = 2 * (float)M_PI * pair[1];
@@ -69,9 +62,9 @@ static const operator_record random_like_operator = {.name = "RandomLike",
 
 value *emit_random(builder *build, const random_settings *settings, value *like) {
     _Atomic uint64_t *counter = build_array(build, 1, sizeof *counter);
-    const uint64_t seed = settings->seeded
-                              ? float_bits(settings->seed)
-                              : (uint64_t)(clock_seconds() * 1e9) ^ scramble((uintptr_t)counter);
-    if (counter) atomic_init(counter, scramble(seed));
+    const uint64_t seed =
+        settings->seeded ? float_bits(settings->seed)
+                         : (uint64_t)(clock_seconds() * 1e9) ^ scramble_bits((uintptr_t)counter);
+    if (counter) atomic_init(counter, scramble_bits(seed));
     return emit(build, &random_like_operator, &(draw_settings){*settings, counter}, INPUTS(like));
 }

@@ -1,6 +1,7 @@
 /* Selects the best elements of each row with a heap whose root is the worst kept so far. */
 #include "ops/rank.h"
 
+#include "base/simd/simd.h"
 #include "ops/checks.h"
 #include "ops/elements.h"
 
@@ -67,6 +68,37 @@ static size_t top_scratch(const node *self) {
     return (size_t)((const top_settings *)self->settings)->count * sizeof(ranked);
 }
 
+/* Passes over whole vectors that hold nothing better than the bound, and stops before the end. */
+static int64_t skip_worse(const float *row, int64_t at, int64_t size, float bound, bool smallest) {
+    for (; size - at > VF32_LANES; at += VF32_LANES) {
+        const vf32 x = vf32_load(row + at);
+        if (vi32_bits(~(smallest ? x >= bound : x <= bound))) break;
+    }
+    return at;
+}
+
+/* The first best float of each of a vector's worth of neighbouring columns, as in an ArgMax over
+ * the classes of every pixel. Returns false, having written nothing, if it meets a NaN. */
+static bool select_in_columns(const operands *call, int64_t first, int64_t step, int64_t size,
+                              int64_t target) {
+    const float *column = (const float *)call->inputs[0] + first;
+    const bool smallest = ((const top_settings *)call->node->settings)->smallest;
+    vf32 best = vf32_load(column);
+    vi32 index = {0}, ordered = best == best;
+    for (int32_t i = 1; i < size; i++) {
+        const vf32 x = vf32_load(column + i * step);
+        const vi32 better = smallest ? x < best : x > best;
+        best = vf32_select(better, x, best);
+        index = vi32_select(better, vi32_splat(i), index);
+        ordered &= x == x;
+    }
+    if (vi32_bits(~ordered)) return false;
+    vf32_store((float *)call->outputs[0] + target, best);
+    for (int lane = 0; lane < VF32_LANES; lane++)
+        ((int64_t *)call->outputs[1])[target + lane] = index[lane];
+    return true;
+}
+
 /* Leaves the best of `size` elements, `step` apart, in the scratch. */
 static void select_best(const operands *call, int64_t first, int64_t step, int64_t size) {
     const top_settings *top = call->node->settings;
@@ -78,9 +110,10 @@ static void select_best(const operands *call, int64_t first, int64_t step, int64
         heap[i] = (ranked){order_key(type, call->inputs[0], first + i * step) ^ flip, i};
     make_heap(heap, (size_t)top->count);
     const float *floats = type == LANNER_FLOAT32 ? call->inputs[0] : NULL;
-    for (int64_t i = top->count, at = first + i * step; i < size; i++, at += step) {
-        const uint64_t key =
-            (floats ? real_key(floats[at]) : order_key(type, call->inputs[0], at)) ^ flip;
+    for (int64_t i = top->count; i < size; i++) {
+        if (floats && step == 1)
+            i = skip_worse(floats + first, i, size, floats[first + heap->index], top->smallest);
+        const uint64_t key = order_key(type, call->inputs[0], first + i * step) ^ flip;
         if (key > heap->key) sift_down(heap, (size_t)top->count, 0, (ranked){key, i});
     }
     if (top->count > 1) sort_ranked(heap, (size_t)top->count);
@@ -94,9 +127,16 @@ static lanner_status top_reference(const operands *call, lanner_error *error) {
     const int64_t inner = shape_product(input->shape, top->axis + 1, input->rank);
     const size_t bytes = lanner_type_size(input->type);
     const ranked *best = call->scratch;
+    const bool by_vectors =
+        input->type == LANNER_FLOAT32 && top->count == 1 && !top->prefers_last && size <= INT32_MAX;
     for (int64_t outer = 0; outer < shape_product(input->shape, 0, top->axis); outer++)
         for (int64_t column = 0; column < inner; column++) {
             const int64_t first = outer * size * inner + column;
+            if (by_vectors && inner - column >= VF32_LANES &&
+                select_in_columns(call, first, inner, size, outer * inner + column)) {
+                column += VF32_LANES - 1;
+                continue;
+            }
             select_best(call, first, inner, size);
             for (int64_t i = 0; i < top->count; i++) {
                 const int64_t index = top->prefers_last ? size - 1 - best[i].index : best[i].index;

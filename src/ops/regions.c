@@ -4,14 +4,15 @@
 #include "ops/checks.h"
 #include "ops/elements.h"
 #include "ops/movement.h"
+#include "ops/pixels.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #define MAX_SAMPLES 4096 /* along one axis of a bin */
 
-static lanner_status region_shape(node *self, lanner_error *error) {
-    const region_settings *settings = self->settings;
+static lanner_status check_regions(const node *self, lanner_error *error) {
     const value *x = self->inputs[0], *regions = self->inputs[1];
     TRY(expect_floats(self, error));
     if (x->rank != 4 || regions->rank != 2 || regions->shape[1] != 4 || !x->shape[2] ||
@@ -20,12 +21,18 @@ static lanner_status region_shape(node *self, lanner_error *error) {
                           "expected images and regions [R, 4], found %s and %s",
                           format_shape(x->rank, x->shape).text,
                           format_shape(regions->rank, regions->shape).text);
-    TRY(expect_elements(self, self->inputs[2], "the batch indices", regions->shape[0], error));
+    return expect_elements(self, self->inputs[2], "the batch indices", regions->shape[0], error);
+}
+
+static lanner_status region_shape(node *self, lanner_error *error) {
+    (void)error;
+    const region_settings *settings = self->settings;
+    const value *x = self->inputs[0];
     const bool divides = settings->mode == REGION_BY_POSITION;
     const int64_t channels =
-        divides ? x->shape[1] / MAX(settings->height * settings->width, 1) : x->shape[1];
+        divides ? x->shape[3] / MAX(settings->height * settings->width, 1) : x->shape[3];
     set_shape(self->outputs[0], x->type,
-              SHAPE(regions->shape[0], channels, settings->height, settings->width));
+              SHAPE(self->inputs[1]->shape[0], settings->height, settings->width, channels));
     return LANNER_OK;
 }
 
@@ -74,22 +81,25 @@ static index_range whole_cells(const extent *along, int64_t bin) {
                          (int64_t)fmin(fmax(end, 0), (double)along->size)};
 }
 
-/* Each of these two leaves one bin's result for every channel in the scratch, or returns false if
- * the bin is empty. `first` is the offset of the item. */
-static bool pool_cells(const operands *call, int64_t first, int64_t bin, index_range rows,
+/* Each of these two pools into the output's pixel `target`, or returns false if the bin is empty.
+ * `first` is the item's first pixel. */
+static bool pool_cells(const operands *call, int64_t first, int64_t target, index_range rows,
                        index_range columns) {
     const value *x = call->node->inputs[0], *y = call->node->outputs[0];
     const bool is_max = ((const region_settings *)call->node->settings)->mode == REGION_WHOLE_CELLS;
     const double cells = (double)((rows.end - rows.begin) * (columns.end - columns.begin));
-    double *results = call->scratch;
-    for (int64_t i = 0; i < y->shape[1]; i++) {
-        const int64_t channel = is_max ? i : i * y->shape[2] * y->shape[3] + bin;
+    const int64_t bins = y->shape[1] * y->shape[2];
+    for (int64_t i = 0; i < y->shape[3]; i++) {
+        const int64_t channel = is_max ? i : i * bins + target % bins;
+        double result = is_max ? -INFINITY : 0;
         for (int64_t row = rows.begin; row < rows.end; row++)
             for (int64_t column = columns.begin; column < columns.end; column++) {
-                const int64_t at = first + (channel * x->shape[2] + row) * x->shape[3] + column;
-                const double cell = real_at(x->type, call->inputs[0], at);
-                results[i] = is_max ? fmax(results[i], cell) : results[i] + cell / cells;
+                const double cell =
+                    real_at(x->type, call->inputs[0],
+                            (first + row * x->shape[2] + column) * x->shape[3] + channel);
+                result = is_max ? fmax(result, cell) : result + cell / cells;
             }
+        set_real(x->type, call->outputs[0], target * y->shape[3] + i, result);
     }
     return rows.begin < rows.end && columns.begin < columns.end;
 }
@@ -105,50 +115,62 @@ static extent for_bin(const region_settings *settings, extent along, int64_t bin
     return along;
 }
 
-static bool pool_samples(const operands *call, int64_t first, const extent *axes, int64_t row,
-                         int64_t column) {
-    const bool is_max = ((const region_settings *)call->node->settings)->mode == REGION_MAX;
+static void take_largest_tap(const operands *call, const tap_list *taps, int64_t target) {
     const value *x = call->node->inputs[0];
-    const int64_t area = x->shape[2] * x->shape[3];
+    const int64_t channels = x->shape[3];
+    for (int64_t channel = 0; channel < channels; channel++) {
+        double largest = real_at(x->type, call->outputs[0], target * channels + channel);
+        for (int tap = 0; tap < taps->count; tap++) {
+            const double term =
+                taps->weights[tap] *
+                real_at(x->type, call->inputs[0], taps->pixels[tap] * channels + channel);
+            largest = MAX(largest, term);
+        }
+        set_real(x->type, call->outputs[0], target * channels + channel, largest);
+    }
+}
+
+static bool pool_samples(const operands *call, int64_t first, int64_t target, const extent *axes,
+                         int64_t row, int64_t column) {
+    const bool is_max = ((const region_settings *)call->node->settings)->mode == REGION_MAX;
     const double share = is_max ? 1 : 1.0 / axes[0].samples / axes[1].samples;
-    double *results = call->scratch;
+    tap_list taps;
     for (int i = 0; i < (int)axes[0].samples; i++)
         for (int j = 0; j < (int)axes[1].samples; j++) {
             const neighbours down = locate_sample(&axes[0], row, i),
                              across = locate_sample(&axes[1], column, j);
-            for (int corner = 0; corner < 4; corner++) {
-                const double weight = share * down.weights[corner / 2] * across.weights[corner % 2];
-                int64_t at =
-                    first + down.cells[corner / 2] * x->shape[3] + across.cells[corner % 2];
-                for (int64_t channel = 0; channel < x->shape[1]; channel++, at += area) {
-                    const double term = weight * real_at(x->type, call->inputs[0], at);
-                    results[channel] =
-                        is_max ? MAX(results[channel], term) : results[channel] + term;
-                }
+            for (taps.count = 0; taps.count < 4; taps.count++) {
+                const int corner = taps.count;
+                taps.weights[corner] =
+                    share * down.weights[corner / 2] * across.weights[corner % 2];
+                taps.pixels[corner] =
+                    first + down.cells[corner / 2] * axes[1].size + across.cells[corner % 2];
             }
+            (is_max ? take_largest_tap : add_taps)(call, &taps, target);
         }
     return axes[0].samples > 0 && axes[1].samples > 0;
 }
 
+static void fill_pixel(const operands *call, int64_t target, double number) {
+    const value *y = call->node->outputs[0];
+    for (int64_t at = target * y->shape[3]; at < (target + 1) * y->shape[3]; at++)
+        set_real(y->type, call->outputs[0], at, number);
+}
+
 static void pool_region(const operands *call, int64_t region, int64_t item, const extent *axes) {
     const region_settings *settings = call->node->settings;
-    const value *x = call->node->inputs[0];
-    const int64_t channels = call->node->outputs[0]->shape[1],
-                  bins = settings->height * settings->width;
-    const bool takes_max = settings->mode == REGION_MAX || settings->mode == REGION_WHOLE_CELLS;
-    const int64_t first = item * shape_product(x->shape, 1, 4);
-    double *results = call->scratch;
+    const int64_t bins = settings->height * settings->width,
+                  first = item * axes[0].size * axes[1].size;
     for (int64_t bin = 0; bin < bins; bin++) {
-        const int64_t row = bin / settings->width, column = bin % settings->width;
-        for (int64_t i = 0; i < channels; i++) results[i] = takes_max ? -INFINITY : 0;
+        const int64_t row = bin / settings->width, column = bin % settings->width,
+                      target = region * bins + bin;
+        if (settings->mode == REGION_MAX) fill_pixel(call, target, -INFINITY);
         const extent seen[] = {for_bin(settings, axes[0], row), for_bin(settings, axes[1], column)};
         const bool filled = settings->mode >= REGION_WHOLE_CELLS
-                                ? pool_cells(call, first, bin, whole_cells(&axes[0], row),
+                                ? pool_cells(call, first, target, whole_cells(&axes[0], row),
                                              whole_cells(&axes[1], column))
-                                : pool_samples(call, first, seen, row, column);
-        for (int64_t i = 0; i < channels; i++)
-            set_real(x->type, call->outputs[0], (region * channels + i) * bins + bin,
-                     filled ? results[i] : 0);
+                                : pool_samples(call, first, target, seen, row, column);
+        if (!filled) fill_pixel(call, target, 0);
     }
 }
 
@@ -156,13 +178,14 @@ static lanner_status region_reference(const operands *call, lanner_error *error)
     const node *self = call->node;
     const region_settings *settings = self->settings;
     const value *x = self->inputs[0], *regions = self->inputs[1], *items = self->inputs[2];
+    memset(call->outputs[0], 0, value_bytes(self->outputs[0]));
     for (int64_t region = 0; region < regions->shape[0]; region++) {
         float box[4];
         for (int i = 0; i < 4; i++)
             box[i] = (float)real_at(regions->type, call->inputs[1], region * 4 + i);
         const extent axes[2] = {
-            measure_extent(settings, box[1], box[3], settings->height, x->shape[2]),
-            measure_extent(settings, box[0], box[2], settings->width, x->shape[3])};
+            measure_extent(settings, box[1], box[3], settings->height, x->shape[1]),
+            measure_extent(settings, box[0], box[2], settings->width, x->shape[2])};
         const int64_t item = items ? read_integer(items->type, call->inputs[2], (size_t)region) : 0;
         if (item < 0 || item >= x->shape[0])
             return node_error(error, LANNER_INVALID_ARGUMENT, self,
@@ -177,14 +200,18 @@ static lanner_status region_reference(const operands *call, lanner_error *error)
     return LANNER_OK;
 }
 
-static size_t region_scratch(const node *self) {
-    return (size_t)self->inputs[0]->shape[1] * sizeof(double);
+static const operator_record pixel_region_operator = {.name = "Regions",
+                                                      .settings_size = sizeof(region_settings),
+                                                      .shape = region_shape,
+                                                      .reference = region_reference};
+
+static void expand_regions(builder *build, const node *self, value **outputs) {
+    if (build_check(build, check_regions(self, build->error)))
+        outputs[0] = emit_on_pixels(build, &pixel_region_operator, self);
 }
 
 const operator_record region_operator = {.name = "Regions",
                                          .settings_size = sizeof(region_settings),
                                          .input_slots = 3,
                                          .required_inputs = 2,
-                                         .shape = region_shape,
-                                         .reference = region_reference,
-                                         .scratch_bytes = region_scratch};
+                                         .expand = expand_regions};

@@ -4,12 +4,12 @@
 #include "ops/checks.h"
 #include "ops/elements.h"
 #include "ops/movement.h"
+#include "ops/pixels.h"
 
 #include <math.h>
+#include <string.h>
 
-#define MAX_TAPS 64 /* cubic, in three dimensions */
-
-static lanner_status sample_shape(node *self, lanner_error *error) {
+static lanner_status check_images(const node *self, lanner_error *error) {
     const value *x = self->inputs[0], *grid = self->inputs[1];
     TRY(expect_floats(self, error));
     if (x->rank < 3 || x->rank > MAX_SPATIAL_RANK + 2 || grid->rank < 2 ||
@@ -20,9 +20,14 @@ static lanner_status sample_shape(node *self, lanner_error *error) {
                           "coordinates for them, found %s and %s",
                           format_shape(x->rank, x->shape).text,
                           format_shape(grid->rank, grid->shape).text);
-    set_shape(self->outputs[0], x->type, 2, x->shape);
-    for (int axis = 1; axis < grid->rank - 1; axis++)
-        self->outputs[0]->shape[self->outputs[0]->rank++] = grid->shape[axis];
+    return LANNER_OK;
+}
+
+static lanner_status sample_shape(node *self, lanner_error *error) {
+    (void)error;
+    const value *x = self->inputs[0], *grid = self->inputs[1];
+    set_shape(self->outputs[0], x->type, grid->rank, grid->shape);
+    self->outputs[0]->shape[grid->rank - 1] = x->shape[x->rank - 1];
     return LANNER_OK;
 }
 
@@ -33,12 +38,6 @@ static double bring_inside(const sample_settings *settings, double position, dou
         position = low + span - fabs(fmod(fabs(position - low), 2 * span) - span);
     return fmin(fmax(position, 0), size - 1);
 }
-
-typedef struct {
-    int count;
-    int64_t offsets[MAX_TAPS];
-    double weights[MAX_TAPS];
-} tap_list;
 
 /* Combines the taps so far with those along one more axis, leaving out cells that lie outside. */
 static void add_axis(const sample_settings *settings, double position, int64_t size,
@@ -58,9 +57,11 @@ static void add_axis(const sample_settings *settings, double position, int64_t s
         const double cell =
             is_cubic ? bring_inside(settings, first + tap, (double)size) : first + tap;
         if (!(cell >= 0 && cell < (double)size)) continue;
-        const double weight = is_nearest ? 1 : resize_weight(&kernel, first + tap - position);
+        const double weight = is_nearest ? 1
+                              : is_cubic ? resize_weight(&kernel, first + tap - position)
+                                         : 1 - fabs(cell - position);
         for (int i = 0; i < before->count; i++) {
-            after->offsets[after->count] = before->offsets[i] * size + (int64_t)cell;
+            after->pixels[after->count] = before->pixels[i] * size + (int64_t)cell;
             after->weights[after->count++] = before->weights[i] * weight;
         }
     }
@@ -71,26 +72,19 @@ static lanner_status sample_reference(const operands *call, lanner_error *error)
     const sample_settings *settings = call->node->settings;
     const value *x = call->node->inputs[0], *grid = call->node->inputs[1];
     const int axes = x->rank - 2;
-    const int64_t channels = x->shape[1], area = shape_product(x->shape, 2, x->rank);
+    memset(call->outputs[0], 0, value_bytes(call->node->outputs[0]));
     const int64_t points = shape_product(grid->shape, 1, grid->rank - 1);
     tap_list lists[2];
     for (int64_t item = 0; item < x->shape[0]; item++)
         for (int64_t point = 0; point < points; point++) {
-            lists[0].count = 1, lists[0].offsets[0] = 0, lists[0].weights[0] = 1;
+            lists[0].count = 1, lists[0].pixels[0] = item, lists[0].weights[0] = 1;
             for (int axis = 0; axis < axes; axis++) {
                 const int64_t at =
                     (item * points + point) * axes + (settings->in_cells ? axis : axes - 1 - axis);
-                add_axis(settings, real_at(grid->type, call->inputs[1], at), x->shape[axis + 2],
+                add_axis(settings, real_at(grid->type, call->inputs[1], at), x->shape[axis + 1],
                          &lists[axis % 2], &lists[!(axis % 2)]);
             }
-            const tap_list *taps = &lists[axes % 2];
-            for (int64_t map = item * channels; map < (item + 1) * channels; map++) {
-                double sum = 0;
-                for (int i = 0; i < taps->count; i++)
-                    sum += taps->weights[i] *
-                           real_at(x->type, call->inputs[0], map * area + taps->offsets[i]);
-                set_real(x->type, call->outputs[0], map * points + point, sum);
-            }
+            add_taps(call, &lists[axes % 2], item * points + point);
         }
     return LANNER_OK;
 }
@@ -99,12 +93,22 @@ static bool sample_keeps_items(const node *self) {
     return !is_constant(self->inputs[0]) && !is_constant(self->inputs[1]);
 }
 
+static const operator_record pixel_sample_operator = {.name = "GridSample",
+                                                      .settings_size = sizeof(sample_settings),
+                                                      .required_inputs = 2,
+                                                      .shape = sample_shape,
+                                                      .reference = sample_reference,
+                                                      .keeps_items_apart = sample_keeps_items};
+
+static void expand_sample(builder *build, const node *self, value **outputs) {
+    if (build_check(build, check_images(self, build->error)))
+        outputs[0] = emit_on_pixels(build, &pixel_sample_operator, self);
+}
+
 const operator_record sample_operator = {.name = "GridSample",
                                          .settings_size = sizeof(sample_settings),
                                          .required_inputs = 2,
-                                         .shape = sample_shape,
-                                         .reference = sample_reference,
-                                         .keeps_items_apart = sample_keeps_items};
+                                         .expand = expand_sample};
 
 /* Where each tap of each window lies before it is moved: [taps, spatial axes, windows]. */
 static value *resting_positions(builder *build, const window *frame, const value *output,

@@ -4,6 +4,7 @@
 #include "ops/boxes.h"
 #include "ops/checks.h"
 #include "ops/movement.h"
+#include "ops/random.h"
 #include "ops/rank.h"
 
 #include <math.h>
@@ -50,52 +51,66 @@ static lanner_status unique_shape(node *self, lanner_error *error) {
     return give_shapes(self, 1, self->inputs[0]->shape);
 }
 
-typedef struct {
-    const operands *call;
-    int64_t index;
-} slice_entry;
-
-static int compare_slices(const slice_entry *a, const slice_entry *b) {
-    const value *input = a->call->node->inputs[0];
+static int compare_slices(const operands *call, int64_t a, int64_t b) {
+    const value *input = call->node->inputs[0];
     const int64_t length = shape_product(input->shape, 1, input->rank);
     for (int64_t i = 0; i < length; i++) {
-        const uint64_t x = order_key(input->type, a->call->inputs[0], a->index * length + i);
-        const uint64_t y = order_key(input->type, a->call->inputs[0], b->index * length + i);
+        const uint64_t x = order_key(input->type, call->inputs[0], a * length + i);
+        const uint64_t y = order_key(input->type, call->inputs[0], b * length + i);
         if (x != y) return x < y ? -1 : 1;
     }
     return 0;
 }
 
-static int compare_entries(const void *a, const void *b) {
-    const int order = compare_slices(a, b);
-    const int64_t gap = ((const slice_entry *)a)->index - ((const slice_entry *)b)->index;
-    return order ? order : (gap > 0) - (gap < 0);
+/* A distinct slice, and its place in the order of first appearance. */
+typedef struct {
+    const operands *call;
+    int64_t first, count, number;
+} distinct_slice;
+
+static int compare_distinct(const void *left, const void *right) {
+    const distinct_slice *a = left, *b = right;
+    return compare_slices(a->call, a->first, b->first);
 }
 
+/* The slices, and a hash table of their numbers that is at most half full. */
 static size_t unique_scratch(const node *self) {
-    return (size_t)MAX(self->inputs[0]->shape[0], 1) * sizeof(slice_entry);
+    return (size_t)MAX(self->inputs[0]->shape[0], 1) *
+           (sizeof(distinct_slice) + 2 * sizeof(int64_t));
+}
+
+/* Seeding it with an address keeps data from being chosen to collide. */
+static uint64_t hash_slice(const operands *call, int64_t row) {
+    const value *input = call->node->inputs[0];
+    const int64_t length = shape_product(input->shape, 1, input->rank);
+    uint64_t hash = (uintptr_t)call->scratch;
+    for (int64_t i = 0; i < length; i++)
+        hash = scramble_bits(hash ^ order_key(input->type, call->inputs[0], row * length + i));
+    return hash;
 }
 
 static lanner_status unique_reference(const operands *call, lanner_error *error) {
     (void)error;
     const int64_t rows = call->node->inputs[0]->shape[0];
-    const bool sorted = ((const unique_settings *)call->node->settings)->sorted;
-    int64_t *firsts = call->outputs[0], *inverse = call->outputs[1], *counts = call->outputs[2],
-            found = 0;
-    slice_entry *entries = call->scratch;
-    for (int64_t i = 0; i < rows; i++) entries[i] = (slice_entry){call, i};
-    qsort(entries, (size_t)rows, sizeof *entries, compare_entries);
-    /* Each slice first points to the earliest equal one, which either order visits before it. */
-    for (int64_t i = 0, first = 0; i < rows; i++) {
-        if (!i || compare_slices(&entries[i - 1], &entries[i])) first = entries[i].index;
-        inverse[entries[i].index] = first;
+    distinct_slice *slices = call->scratch;
+    int64_t *table = memset(slices + rows, -1, 2 * (size_t)rows * sizeof *table);
+    int64_t *inverse = call->outputs[1], found = 0;
+    for (int64_t row = 0; row < rows; row++) {
+        int64_t slot = (int64_t)(hash_slice(call, row) % (2 * (uint64_t)rows));
+        while (table[slot] >= 0 && compare_slices(call, slices[table[slot]].first, row))
+            slot = (slot + 1) % (2 * rows);
+        if (table[slot] < 0)
+            slices[found] = (distinct_slice){call, row, 0, found}, table[slot] = found++;
+        slices[inverse[row] = table[slot]].count++;
     }
-    for (int64_t i = 0; i < rows; i++) {
-        const int64_t row = sorted ? entries[i].index : i, first = inverse[row];
-        if (first == row) firsts[found] = row, counts[found] = 0;
-        inverse[row] = first == row ? found++ : inverse[first];
-        counts[inverse[row]]++;
+    if (((const unique_settings *)call->node->settings)->sorted)
+        qsort(slices, (size_t)found, sizeof *slices, compare_distinct);
+    for (int64_t i = 0; i < found; i++) {
+        ((int64_t *)call->outputs[0])[i] = slices[i].first;
+        ((int64_t *)call->outputs[2])[i] = slices[i].count;
+        table[slices[i].number] = i;
     }
+    for (int64_t row = 0; row < rows; row++) inverse[row] = table[inverse[row]];
     *(int64_t *)call->outputs[3] = found;
     return LANNER_OK;
 }

@@ -182,13 +182,14 @@ def sampling():
         align_corners=[0, 1],
     ):
         yield one("GridSample", 20, x, Fed(noise(2, 3, 4, 2)), **given)
-    yield one("GridSample", 20, noise(1, 2, 3, 4, 5), Fed(noise(1, 2, 2, 3, 3)))
+    yield one("GridSample", 20, noise(1, 35, 3, 4, 5), Fed(noise(1, 2, 2, 3, 3)))
     boxes = np.float32([[0, 0, 9, 8], [2.5, 1, 3, 7.5], [-4, -3, 20, 5], [3, 3, 3, 3]])
     bins = {"output_height": 2, "output_width": 3, "spatial_scale": 0.5}
     for opset, given in itertools.product(
         [10, 16], grid(mode=["avg", "max"], sampling_ratio=[0, 2])
     ):
         yield one("RoiAlign", opset, x, Fed(boxes), Fed(np.int64([1, 0, 1, 0])), **bins, **given)
+    yield one("RoiAlign", 16, noise(1, 19, 5, 6), Fed(boxes), Fed(np.zeros(4, np.int64)), **bins)
     regions = np.insert(boxes, 0, [1, 0, 1, 0], axis=1)
     yield one("MaxRoiPool", 7, x, Fed(regions), pooled_shape=[2, 3], spatial_scale=0.5)
     window = {
@@ -201,6 +202,8 @@ def sampling():
     offsets, mask = Fed(noise(2, 24, 3, 5)), Fed(noise(2, 12, 3, 5))
     yield one("DeformConv", 19, x, noise(6, 2, 3, 2), offsets, noise(6), mask, **window)
     yield one("Col2Im", 18, noise(2, 12, 15), [5, 6], [3, 2], strides=[2, 1], pads=[1, 0, 1, 0])
+    yield one("Col2Im", 18, noise(1, 6, 7), [13], [3], strides=[2], pads=[1, 1])
+    yield one("Col2Im", 18, noise(2, 4, 48), [3, 4, 7], [2, 1, 2])
     for length in [1, 8, 12, 17]:
         yield one("DFT", 17, noise(2, 9, 3, 2), length)
     yield one("DFT", 20, noise(2, 9, 1), None, 1, onesided=1)
@@ -304,7 +307,9 @@ def microsoft_layers():
         "com.microsoft.FusedMatMul", 17, x, Fed(noise(2, 5, 3)), transA=1, transB=1, alpha=0.5
     )
     layer = [noise(1, 2, 4, 4), noise(3, 2, 1, 1), noise(3), Fed(noise(1, 3, 4, 4))]
-    yield one("com.microsoft.FusedConv", 17, *layer, activation="Clip", activation_params=[0.0, 1.0])
+    yield one(
+        "com.microsoft.FusedConv", 17, *layer, activation="Clip", activation_params=[0.0, 1.0]
+    )
     leak = {"activation": "LeakyRelu", "activation_alpha": 0.3}
     yield one("com.microsoft.FusedGemm", 17, x[0], Fed(noise(8, 4)), noise(4), **leak)
     yield one("SimplifiedLayerNormalization", 17, x, vectors[0], epsilon=0.1)

@@ -78,7 +78,7 @@ def test_support_tables_are_true():
     assert {name for name in standard if not is_supported(name)} == REFUSED
     assert documented("Supported operators") == standard - REFUSED
     sources = "".join(path.read_text() for path in (ROOT / "src/import/onnx").rglob("*.c"))
-    microsoft = set(re.findall(r'"com\.microsoft\.(\w+)"', sources))
+    microsoft = set(re.findall(r'"com\.microsoft\.(\w+)",', sources))
     assert all(is_supported(f"com.microsoft.{name}") for name in microsoft)
     assert documented("Microsoft's operators") == microsoft
 

@@ -162,7 +162,7 @@ def doubling_functions(depth):
         ("g (seq(float) x) => (int64 y) { y = SequenceLength(x) }", 'input "x" .* sequence'),
         ("g (float x) => (float y) <float[3] c = {1, 2}> { y = Add(x, c) }", "expected 12 bytes"),
         (
-            'g (float x) => (float y) { y = local.F(x) }'
+            "g (float x) => (float y) { y = local.F(x) }"
             '<domain: "local"> F (u) => (v) { v = local.F(u) }',
             "nested more than",
         ),

@@ -35,6 +35,20 @@ def test_fourier_transforms_equal_numpy_in_float64(length):
     assert_close(real[..., 0], np.fft.irfft(x[..., 0] + 1j * x[..., 1], length + 3), 1e-13)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("largest", [0, 1])
+def test_nan_ranks_highest_in_vectors_as_in_single_numbers(axis, count, largest):
+    x = np.round(noise(22, 23))
+    x[noise(22, 23, seed=1) > 2] = np.nan
+    keys = np.nan_to_num(x, nan=np.inf)
+    expected = np.argsort(-keys if largest else keys, axis, kind="stable").take(range(count), axis)
+    for array in (x, x.astype(np.float64)):
+        found = run(one("TopK", 11, array, [count], results=2, axis=axis, largest=largest))
+        assert_close(found[0], np.take_along_axis(array, expected, axis), 0)
+        assert_close(found[1], expected)
+
+
 def test_group_norm_of_opset_18_scales_whole_groups():
     x, scale, bias = noise(2, 6, 5), *noise(2, 2)
     by_channel = one("GroupNormalization", 21, x, scale.repeat(3), bias.repeat(3), num_groups=2)
