@@ -70,7 +70,7 @@ def engines_for(path: Path) -> list[str]:
 
 
 def by_product(figures: Figures) -> Figures:
-    """Give Lanner the worse of its two files' figures, and OpenVINO the better of its two modes'."""
+    """Give Lanner the worse of its two files, and OpenVINO the better of its two modes."""
     merged = {engine: figure for engine, figure in figures.items() if "." not in engine}
     merged["lanner"] = max(merged["lanner"], figures.get("lanner.param", 0))
     if "openvino.streams" in figures:
