@@ -147,9 +147,12 @@ static float yolo_score(const yolo_settings *settings, const float *cell, int64_
     }
     /* Not the product of two sigmoids, as in Darknet, but it is what ncnn computes. */
     if (!settings->uses_softmax) return 1 / (1 + expf(-object) * (1 + expf(-best)));
+    /* The total only grows, so it may stop once the score is too low. */
+    const float objectness = sigmoid(object), least = settings->score_threshold * 0.999f;
     float total = 0;
-    for (int64_t i = 0; i < settings->classes; i++) total += expf(classes[i * step] - best);
-    return sigmoid(object) * (1 / total);
+    for (int64_t i = 0; i < settings->classes && total * least <= objectness; i++)
+        total += expf(classes[i * step] - best);
+    return objectness * (1 / total);
 }
 
 static size_t detect_anchor(const yolo_settings *settings, const float *cell, int64_t height,

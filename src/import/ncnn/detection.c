@@ -143,6 +143,8 @@ static value *plan_ssd(layer_call *call) {
 static value *yolo_anchors(const layer_call *call, size_t scale) {
     const parameter *sizes = key_list(call, 4);
     const size_t count = (size_t)key_between(call, 1, 5, 1, MAX((int64_t)sizes->count / 2, 1));
+    const int64_t channels = (int64_t)count * (5 + key_positive(call, 0, 20));
+    expect_blob_size(call, "channels", channels, blob_size(call->inputs[scale], 'c'));
     const float cell = call->variant == 2 ? 1 : float_item(key_list(call, 6), scale, NAN);
     float *anchors;
     value *table =

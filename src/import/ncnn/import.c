@@ -99,7 +99,7 @@ static void add_graph_input(importer *state, const char *name) {
 
 static const char *copy_name(builder *build, const char *name) {
     char *copy = BUILD_NEW(build, char, strlen(name) + 1);
-    return copy ? memcpy(copy, name, strlen(name)) : "";
+    return copy ? memcpy(copy, name, strlen(name) + 1) : "";
 }
 
 static void add_graph_inputs(importer *state) {

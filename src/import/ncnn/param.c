@@ -125,6 +125,15 @@ static bool is_string(const char *text) {
     return *text == '"' || (is_letter && !read_ncnn_float(text, &number));
 }
 
+/* A key that is given twice takes its last value. */
+static parameter *cleared_parameter(builder *build, ncnn_layer *layer, int key) {
+    parameter **link = &layer->parameters;
+    while (*link && (*link)->key != key) link = &(*link)->next;
+    if (!*link) *link = BUILD_NEW(build, parameter, 1);
+    if (*link) **link = (parameter){.key = key, .next = (*link)->next};
+    return *link;
+}
+
 static void read_parameter(scanner *scan, char *word, ncnn_layer *layer) {
     char *text = word;
     strsep(&text, "=");
@@ -134,11 +143,9 @@ static void read_parameter(scanner *scan, char *word, ncnn_layer *layer) {
         fail_line(scan, "key=value with a key from 0 to 31", word);
         return;
     }
-    parameter *entry = BUILD_NEW(scan->build, parameter, 1);
+    parameter *entry =
+        cleared_parameter(scan->build, layer, (int)(key < 0 ? OLD_ARRAY_KEY - key : key));
     if (!entry) return;
-    *entry = (parameter){.key = (int)(key < 0 ? OLD_ARRAY_KEY - key : key)};
-    entry->next = layer->parameters;
-    layer->parameters = entry;
     if (key < 0 || !is_string(text)) {
         read_items(scan, text, key < 0, entry);
         return;

@@ -17,7 +17,7 @@ typedef struct parameter {
     const int32_t *items;
     const float *floats;
     const char *text; /* NULL unless it is a string */
-    const struct parameter *next;
+    struct parameter *next;
 } parameter;
 
 typedef struct {
@@ -25,7 +25,7 @@ typedef struct {
     size_t line;
     const char **inputs, **outputs; /* names of blobs */
     size_t input_count, output_count;
-    const parameter *parameters; /* the last in the line comes first */
+    parameter *parameters;
 } ncnn_layer;
 
 /* The result lives in the builder's arena. After a failure, `count` is 0. */
