@@ -10,24 +10,30 @@ const int GIVEN = MODE == WINOGRAD_WEIGHTS ? 3 : 6, MADE = MODE == WINOGRAD_OUTP
 
 float cells[36];
 
-/* In place, at the points 0, 1, -1, 2, -2 and infinity. */
+/* The points are 0, NEAR, -NEAR, FAR, -FAR and infinity. Powers of the usual 1 and 2 spread more
+ * widely, and lose several times as much to rounding. */
+const float NEAR = 0.625, FAR = 1.5, NEAR2 = NEAR * NEAR, FAR2 = FAR * FAR;
+
+/* In place. */
 void transform(int first, int step) {
     float x[6], y[6];
     [[unroll]] for (int i = 0; i < GIVEN; i++) x[i] = cells[first + i * step];
     if (MODE == WINOGRAD_WEIGHTS) {
-        const float near = (x[0] + x[2]) / -6.0, far = x[0] / 24.0 + x[2] / 6.0;
-        y = float[](x[0] / 4.0, near - x[1] / 6.0, near + x[1] / 6.0, far + x[1] / 12.0,
-                    far - x[1] / 12.0, x[2]);
+        const vec2 point = vec2(NEAR, FAR), even = x[0] + point * point * x[2], odd = point * x[1];
+        const vec2 scale = 0.5 / (vec2(NEAR2, -FAR2) * (NEAR2 - FAR2));
+        const vec2 plus = (even + odd) * scale, minus = (even - odd) * scale;
+        y = float[](x[0] * (1.0 / (NEAR2 * FAR2)), plus.x, minus.x, plus.y, minus.y, x[2]);
     } else if (MODE == WINOGRAD_INPUT) {
-        const float near_even = x[4] - 4.0 * x[2], near_odd = x[3] - 4.0 * x[1];
-        const float far_even = x[4] - x[2], far_odd = 2.0 * (x[3] - x[1]);
-        y = float[](4.0 * x[0] - 5.0 * x[2] + x[4], near_even + near_odd, near_even - near_odd,
-                    far_even + far_odd, far_even - far_odd, 4.0 * x[1] - 5.0 * x[3] + x[5]);
+        const vec2 even = x[4] - vec2(FAR2, NEAR2) * x[2];
+        const vec2 odd = vec2(NEAR, FAR) * (x[3] - vec2(FAR2, NEAR2) * x[1]);
+        const vec2 ends =
+            NEAR2 * FAR2 * vec2(x[0], x[1]) - (NEAR2 + FAR2) * vec2(x[2], x[3]) + vec2(x[4], x[5]);
+        y = float[](ends.x, even.x + odd.x, even.x - odd.x, even.y + odd.y, even.y - odd.y, ends.y);
     } else {
-        const float near_even = x[1] + x[2], near_odd = x[1] - x[2];
-        const float far_even = x[3] + x[4], far_odd = x[3] - x[4];
-        y = float[](x[0] + near_even + far_even, near_odd + 2.0 * far_odd,
-                    near_even + 4.0 * far_even, near_odd + 8.0 * far_odd + x[5], 0.0, 0.0);
+        const vec2 even = vec2(x[1] + x[2], x[3] + x[4]), square = vec2(NEAR2, FAR2);
+        const vec2 odd = vec2(NEAR, FAR) * vec2(x[1] - x[2], x[3] - x[4]);
+        y = float[](x[0] + even.x + even.y, odd.x + odd.y, dot(square, even),
+                    dot(square, odd) + x[5], 0.0, 0.0);
     }
     [[unroll]] for (int i = 0; i < MADE; i++) cells[first + i * step] = y[i];
 }
