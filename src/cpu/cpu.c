@@ -104,7 +104,7 @@ lanner_status create_cpu_backend(const backend_settings *settings, backend **res
     if (settings->precision == PRECISION_FP16) cpu->target.halves = HALF_WEIGHTS;
     if (settings->precision == PRECISION_BF16)
         cpu->target.halves = has_bfloat_dot(settings->isa) ? BFLOAT_PAIRS : BFLOAT_WEIGHTS;
-    cpu->base.batch_bytes = 4 * cpu->target.cache_bytes * (size_t)settings->threads;
+    cpu->base.batch_bytes = 32 * cpu->target.cache_bytes * (size_t)settings->threads;
     *result = &cpu->base;
     return LANNER_OK;
 }
