@@ -15,7 +15,7 @@
 #define STREAM_RATE 10.0
 #define EXPOSED_STREAM_RATE 96.0
 /* The share of the second-level cache that one band's activations may fill. */
-#define BAND_SHARE 0.5
+#define BAND_SHARE 0.6
 /* A chain that costs so many times the best way to run its steps will not gain by growing. */
 #define HOPELESS 1.4
 
