@@ -1,67 +1,160 @@
-"""Time single ONNX operators beside ONNX Runtime, on one thread.
+#!/usr/bin/env python3
+"""Time one node of each operator family beside ONNX Runtime, on a small and a large input.
 
-PYTHONPATH=build/python:tests/python python bench/operators.py [NAME...]
+    python bench/operators.py [FAMILY...]
+
+A lone node pays for changes of layout that a network would share among many, so this is each
+family's worst case. Figures are ONNX Runtime's time over Lanner's.
 """
 
-import sys
+from __future__ import annotations
+
+import argparse
+import functools
+import tempfile
+import time
 import timeit
-from collections.abc import Iterator
-from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import onnxruntime
+import onnx
+from engines import Feeds, Run, Setup, open_lanner, open_onnxruntime, relative_error
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
 
-import lanner
-from onnx_cases import Case, Fed, one
-from support import assert_close, noise
-
-
-def cases() -> Iterator[Case]:
-    """Yield operators that have no tuned kernel, at sizes that real models give them."""
-    image, logits = noise(1, 64, 64, 64), noise(8, 50_000)
-    places = np.random.default_rng(0).integers(0, 64, image.shape)
-    corners = np.abs(noise(5000, 2)) * 20
-    boxes = np.concatenate([corners, corners + 4 + np.abs(noise(5000, 2, seed=1)) * 8], axis=1)
-    yield one("ArgMax", 13, logits, axis=1)
-    yield one("ArgMax", 13, noise(1, 21, 128, 128), axis=1)
-    yield one("TopK", 11, logits, [50], results=2)
-    yield one("CumSum", 14, logits, 1)
-    yield one("NonZero", 13, image > 1)
-    yield one("Unique", 11, places[0, :8], results=4)
-    yield one("GatherElements", 13, image, Fed(places), axis=1)
-    yield one("GatherND", 13, image[0], Fed(places.reshape(-1, 2)[:4096]))
-    yield one("ScatterElements", 16, image, Fed(places), Fed(image), axis=1, reduction="add")
-    yield one("ScatterND", 16, image[0], Fed(np.arange(32)[:, None]), Fed(image[0, :32]))
-    yield one("GridSample", 16, image, Fed(noise(1, 64, 64, 2) / 2))
-    regions = Fed(boxes[:100]), Fed(np.zeros(100, np.int64))
-    yield one("RoiAlign", 16, image, *regions, output_height=7, output_width=7, sampling_ratio=2)
-    yield one("DeformConv", 19, image, noise(64, 64, 3, 3), Fed(noise(1, 18, 62, 62)))
-    yield one("NonMaxSuppression", 11, boxes[None], Fed(noise(1, 4, 5000)), [100], [0.5], [0.0])
-    yield one("Col2Im", 18, noise(1, 64 * 9, 62 * 62), [64, 64], [3, 3])
-    yield one("MaxPool", 12, image, results=2, kernel_shape=[2, 2], strides=[2, 2])
-    yield one("STFT", 17, noise(1, 16000, 1), 160, noise(400))
-    yield one("DFT", 17, noise(100, 512, 1))
-    yield one("Einsum", 12, noise(8, 128, 64), Fed(noise(8, 128, 64)), equation="hqd,hkd->hqk")
-    yield one("Trilu", 14, image)
-    yield one("OneHot", 11, places[0, 0], 256, [0.0, 1.0])
+SIDES = (14, 120)
+RANDOM = np.random.default_rng(0)
+# An operator, its inputs, and its attributes. An input in a list is a constant.
+Family = tuple[str, list[Any], dict[str, Any]]
 
 
-def main(names: list[str]) -> None:
-    """Print each operator's best times."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    print(f"{'operator':20} {'Lanner, ms':>12} {'ONNX Runtime':>13} {'speed':>7}")
-    for case in cases():
-        name = case.name.partition("-")[0]
-        if names and name not in names:
-            continue
-        ours = partial(lanner.load(case.model, threads=1).run, case.inputs)
-        theirs = partial(onnxruntime.InferenceSession(case.model, options).run, None, case.inputs)
-        for found, expected in zip(ours().values(), theirs(), strict=True):
-            assert_close(found, expected, 1e-3)
-        mine, peer = (1e3 * min(timeit.repeat(run, number=1, repeat=7)) for run in (ours, theirs))
-        print(f"{name:20} {mine:12.3f} {peer:13.3f} {peer / mine:6.2f}x")
+def noise(*shape: int) -> NDArray[np.float32]:
+    """Return normal numbers."""
+    return RANDOM.standard_normal(shape, np.float32)
+
+
+def whole(*numbers: int) -> list[NDArray[np.int64]]:
+    """Return a constant list of integers."""
+    return [np.int64(numbers)]
+
+
+def make_families(side: int) -> dict[str, Family]:
+    """Return a node of each family, for images of this side."""
+    image, rows = noise(1, 48, side, side), noise(side * 8, 200)
+    numbers = RANDOM.integers(0, 200, rows.shape)
+    same, half = {"pads": [1] * 4}, {"kernel_shape": [3, 3], "strides": [2, 2]}
+    corners = np.sort(RANDOM.random((1, side * 20, 2, 2), np.float32), axis=2).reshape(1, -1, 4)
+    regions = corners[0, :side] * side
+    doubled = ["", [np.float32([1, 1, 2, 2])]]
+    cell = [noise(side, 1, 64), [noise(1, 512, 64) / 8], [noise(1, 512, 128) / 8]]
+    return {
+        "conv 3x3": ("Conv", [image, [noise(48, 48, 3, 3)]], same),
+        "conv 1x1": ("Conv", [image, [noise(96, 48, 1, 1)]], {}),
+        "conv dilated": ("Conv", [image, [noise(48, 48, 3, 3)]], {"dilations": [2, 2]}),
+        "conv 1-D": ("Conv", [noise(1, 48, side * side), [noise(48, 48, 5)]], {}),
+        "conv 3-D": ("Conv", [noise(1, 16, 6, side, side), [noise(16, 16, 3, 3, 3)]], {}),
+        "depthwise": ("Conv", [image, [noise(48, 1, 3, 3)]], {**same, "group": 48}),
+        "deconvolution": ("ConvTranspose", [image, [noise(48, 24, 4, 4)]], {"strides": [2, 2]}),
+        "matmul": ("MatMul", [noise(4, side * 2, 64), noise(4, 64, side * 2)], {}),
+        "einsum": ("Einsum", [rows, noise(50, 200)], {"equation": "ik,jk->ij"}),
+        "lstm": ("LSTM", cell, {"hidden_size": 128}),
+        "max pool": ("MaxPool", [image], half),
+        "average pool": ("AveragePool", [image], half),
+        "global pool": ("GlobalAveragePool", [image], {}),
+        "instance norm": ("InstanceNormalization", [image, [noise(48)], [noise(48)]], {}),
+        "layer norm": ("LayerNormalization", [rows, [noise(200)]], {}),
+        "softmax": ("Softmax", [rows], {}),
+        "softmax, channels": ("Softmax", [image], {"axis": 1}),
+        "reduce": ("ReduceSum", [rows, whole(0)], {}),
+        "argmax": ("ArgMax", [rows], {"axis": 1}),
+        "argmax, channels": ("ArgMax", [image], {"axis": 1}),
+        "top k": ("TopK", [rows, whole(5)], {}),
+        "cumsum": ("CumSum", [rows, [np.int64(1)]], {}),
+        "add": ("Add", [image, noise(48, 1, 1)], {}),
+        "add, integers": ("Add", [numbers, numbers[0]], {}),
+        "tanh": ("Tanh", [image], {}),
+        "compare": ("Less", [rows, rows[0]], {}),
+        "where": ("Where", [rows > 0, rows, rows[0]], {}),
+        "cast": ("Cast", [numbers.astype(np.uint8)], {"to": onnx.TensorProto.FLOAT}),
+        "transpose": ("Transpose", [image], {"perm": [0, 2, 3, 1]}),
+        "concat": ("Concat", [image, image], {"axis": 1}),
+        "slice": ("Slice", [image, whole(0), whole(side), whole(3), whole(2)], {}),
+        "pad": ("Pad", [image, whole(0, 0, 1, 1, 0, 0, 1, 1)], {}),
+        "pad, reflect": ("Pad", [image, whole(0, 0, 1, 1, 0, 0, 1, 1)], {"mode": "reflect"}),
+        "tile": ("Tile", [rows, whole(2, 2)], {}),
+        "depth to space": ("DepthToSpace", [image], {"blocksize": 2, "mode": "CRD"}),
+        "resize, nearest": ("Resize", [image, *doubled], {}),
+        "resize, linear": ("Resize", [image, *doubled], {"mode": "linear"}),
+        "gather": ("Gather", [noise(200, 200), numbers[:, 0]], {}),
+        "gather elements": ("GatherElements", [rows, numbers], {"axis": 1}),
+        "scatter": ("ScatterElements", [rows, numbers[:, :1], rows[:, :1]], {"axis": 1}),
+        "nonzero": ("NonZero", [rows > 1], {}),
+        "grid sample": ("GridSample", [image, noise(1, side, side, 2) / 2], {}),
+        "roi align": ("RoiAlign", [image, regions, np.zeros(side, np.int64)], {"output_width": 7}),
+        "nms": (
+            "NonMaxSuppression",
+            [corners, noise(1, 1, side * 20), whole(100), [np.float32([0.5])]],
+            {},
+        ),
+        "dft": ("DFT", [noise(side, 512, 1)], {}),
+    }
+
+
+def save(family: Family, path: Path) -> Feeds:
+    """Write the node as a model, and return its inputs."""
+    operator, operands, attributes = family
+    names = ["" if isinstance(x, str) else f"x{i}" for i, x in enumerate(operands)]
+    named = list(zip(names, operands, strict=True))
+    feeds = {name: np.ascontiguousarray(x) for name, x in named if isinstance(x, np.ndarray)}
+    outputs = ["y", "indices"] if operator == "TopK" else ["y"]
+    graph = helper.make_graph(
+        [helper.make_node(operator, names, outputs, **attributes)],
+        operator,
+        [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in feeds.items()
+        ],
+        [helper.make_empty_tensor_value_info(name) for name in outputs],
+        [numpy_helper.from_array(np.asarray(x[0]), n) for n, x in named if isinstance(x, list)],
+    )
+    opsets = [helper.make_opsetid("", 18)]
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=9), path)
+    return feeds
+
+
+def seconds(run: Run, feeds: Feeds) -> float:
+    """Return the time of a call."""
+    start, samples = time.perf_counter(), []
+    while time.perf_counter() - start < 0.03 or len(samples) < 5:
+        samples.append(timeit.timeit(functools.partial(run, feeds), number=1))
+    return float(np.median(samples))
+
+
+def compare(family: Family, threads: int) -> float:
+    """Return ONNX Runtime's time over Lanner's, after checking that they agree."""
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        setup = Setup(Path(file.name), threads)
+        feeds = save(family, setup.path)
+        # Each is closed before the other runs, so that its threads are gone.
+        times = [seconds(engine(setup), feeds) for engine in (open_onnxruntime, open_lanner)]
+        results = [engine(setup)(feeds) for engine in (open_lanner, open_onnxruntime)]
+    if relative_error(*([y.astype(np.float64) for y in ys] for ys in results)) > 2e-4:
+        raise SystemExit(f"{family[0]}: Lanner differs from ONNX Runtime")
+    return times[0] / times[1]
+
+
+def main() -> None:
+    """Print a table with a row for each family."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("families", nargs="*")
+    parser.add_argument("--threads", type=int, default=2)
+    args = parser.parse_args()
+    sizes = [make_families(side) for side in SIDES]
+    print(f"{'':20}{'small':>8}{'large':>8}")
+    for name in args.families or sizes[0]:
+        print(f"{name:20}" + "".join(f"{compare(size[name], args.threads):8.2f}" for size in sizes))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()
