@@ -4,6 +4,7 @@
 #include "ops/movement.h"
 #include "ops/quantized_layer.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Rows of a panel that are filled together, so that they stay in cache. */
@@ -27,14 +28,22 @@ weight_layout lay_out_bytes(const cpu_target *target, bool keeps_channels, int64
     return layout;
 }
 
-/* A depthwise layer's taps take the place of channels. */
+bool slides_over_bytes(const node *layer) {
+    const value *weights = layer->inputs[LAYER_WEIGHTS];
+    return keeps_byte_channels(layer) && weights->rank == 4 && weights->shape[2] == 3 &&
+           weights->shape[3] == 3;
+}
+
+/* A depthwise layer's taps take the place of channels; if it slides, the rows of its kernel do. */
 packing describe_bytes(const cpu_target *target, const node *layer) {
     const value *weights = layer->inputs[LAYER_WEIGHTS];
     const int axis = weight_channel_axis(layer->op, layer->settings, weights);
     const bool keeps_channels = keeps_byte_channels(layer),
                is_spatial = layer->op == &quantized_convolution_operator && !keeps_channels;
     const int64_t groups = is_spatial ? ((const convolution_settings *)layer->settings)->groups : 1,
-                  taps = is_spatial ? shape_product(weights->shape, 2, weights->rank) : 1,
+                  taps = is_spatial ? shape_product(weights->shape, 2, weights->rank)
+                         : slides_over_bytes(layer) ? 3
+                                                    : 1,
                   columns = weights->shape[axis] / groups,
                   depth = (int64_t)weights->count / weights->shape[axis];
     packing job = {target,
@@ -57,7 +66,8 @@ bool reserve_byte_sums(arena *store, packing *job) {
     weight_layout *layout = &job->layout;
     const int64_t count = layout->groups * layout->columns,
                   channels = job->source.shape[1] / layout->taps;
-    layout->column_sums = arena_pages(store, (size_t)count * sizeof(int32_t));
+    layout->column_sums = arena_pages(store, 2 * (size_t)count * sizeof(int32_t));
+    layout->column_sizes = layout->column_sums ? (uint32_t *)layout->column_sums + count : NULL;
     bool has_zeros = false;
     for (int64_t i = 0; i < count; i++) has_zeros |= signed_zero(job, i) != 0;
     if (!has_zeros || !layout->column_sums) return layout->column_sums != NULL;
@@ -75,14 +85,14 @@ bool reserve_byte_sums(arena *store, packing *job) {
     return true;
 }
 
-/* Packs some words of one column, and returns the sum of its weights. */
+/* Packs some words of one column, returns the sum of its weights, and adds up their sizes. */
 static uint32_t pack_column(const packing *job, const uint8_t *source, int8_t *target,
-                            int64_t width, range words) {
+                            int64_t width, range words, uint32_t *size) {
     const int64_t taps = job->layout.taps, channels = job->source.shape[1] / taps,
                   stride = job->source.strides[1];
     const uint8_t flip = job->weights->type == LANNER_UINT8 ? 0x80 : 0;
     int64_t channel = words.begin / taps * WORD_BYTES, tap = words.begin % taps;
-    uint32_t sum = 0;
+    uint32_t sum = 0, total = *size;
     for (int64_t k = words.begin; k < words.end; k++) {
         const uint8_t *first = source + (channel * taps + tap) * stride;
         int8_t word[WORD_BYTES] = {0};
@@ -93,8 +103,11 @@ static uint32_t pack_column(const packing *job, const uint8_t *source, int8_t *t
                 word[i] = (int8_t)(first[i * taps * stride] ^ flip);
         memcpy(target + k * width * WORD_BYTES, word, sizeof word);
         sum += (uint32_t)(word[0] + word[1] + word[2] + word[3]);
+        if (taps > 1)
+            total += (uint32_t)(abs(word[0]) + abs(word[1]) + abs(word[2]) + abs(word[3]));
         if (++tap == taps) tap = 0, channel += WORD_BYTES;
     }
+    *size = total;
     return sum;
 }
 
@@ -110,6 +123,7 @@ void pack_bytes(const packing *job, range panels) {
                 sums[j] += pack_column(
                     job, (const uint8_t *)job->weights->data + group * strides[0] + j * strides[2],
                     panel + (j - columns.begin) * WORD_BYTES, panel_width(layout, columns),
-                    (range){k, MIN(k + BLOCK_WORDS, layout->depth)});
+                    (range){k, MIN(k + BLOCK_WORDS, layout->depth)},
+                    layout->column_sizes + group * layout->columns + j);
     }
 }

@@ -6,6 +6,9 @@
 
 /* With fewer channels an input may be read in any layout, so that no two need be neighbours. */
 #define LEAST_CHANNELS 8
+/* A shallower product spends its time on its outputs, so it would lose accuracy for little speed.
+ */
+#define LEAST_DEPTH 34
 /* Smaller weights stay in cache, where widening them would only cost time. */
 #define LEAST_WIDENED_FLOATS 16384
 
@@ -23,8 +26,8 @@ bool choose_halves(arena *store, packing *job, const node *layer) {
     const int64_t taps =
         layer->op == &convolution_operator ? shape_product(weights->shape, 2, weights->rank) : 1;
     const int64_t channels = layout->depth / taps;
-    if (channels % 2 || channels < LEAST_CHANNELS || is_depthwise(target, layer) ||
-        (layer->op == &matmul_operator && weights->rank != 2))
+    if (channels % 2 || channels < LEAST_CHANNELS || layout->depth < LEAST_DEPTH ||
+        is_depthwise(target, layer) || (layer->op == &matmul_operator && weights->rank != 2))
         return true;
     layout->taps = taps;
     if (target->halves == BFLOAT_PAIRS) {

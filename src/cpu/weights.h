@@ -20,9 +20,10 @@ typedef struct {
 
     /* With bytes or pairs the depth counts words, which hold several channels of one tap. */
     weight_format format;
-    int64_t taps;         /* for a format other than floats */
-    float *panel_factors; /* see half_panel */
-    int32_t *column_sums; /* see byte_product */
+    int64_t taps;           /* for a format other than floats */
+    float *panel_factors;   /* see half_panel */
+    int32_t *column_sums;   /* see byte_product */
+    uint32_t *column_sizes; /* sums of magnitudes, where there are several taps */
     const int32_t *weight_zeros, *ones;
     int32_t one_count;
 } weight_layout;
@@ -64,6 +65,7 @@ view widened_weights(lowering *lower, const node *layer, const view *packed, wei
 
 /* Whether a quantised layer is depthwise. Its panels, like a pool's, have up to four vectors. */
 bool keeps_byte_channels(const node *layer);
+bool slides_over_bytes(const node *layer);
 weight_layout lay_out_bytes(const cpu_target *target, bool keeps_channels, int64_t groups,
                             int64_t depth, int64_t columns);
 

@@ -43,6 +43,16 @@ INLINE vi32 bytes_dot(vi32 sums, vi32 x, vi32 w) {
     return sums;
 }
 
+INLINE vi32 shorts_dot(vi32 sums, vi32 x, vi32 w) {
+#ifdef LANNER_DOT
+    __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(x), "x"(w));
+#else
+    sums = (vi32)((vu32)sums + (vu32)_mm256_madd_epi16((__m256i)x, (__m256i)w));
+    __asm__("" : "+x"(sums));
+#endif
+    return sums;
+}
+
 INLINE vf32 vf32_load_halves(const void *source) {
     return _mm256_cvtph_ps(_mm_loadu_si128(source));
 }

@@ -47,6 +47,16 @@ INLINE vi32 bytes_dot(vi32 sums, vi32 x, vi32 w) {
 #endif
 }
 
+INLINE vi32 shorts_dot(vi32 sums, vi32 x, vi32 w) {
+#ifdef LANNER_DOT
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(x), "v"(w));
+#else
+    sums = (vi32)((vu32)sums + (vu32)_mm512_madd_epi16((__m512i)x, (__m512i)w));
+    __asm__("" : "+v"(sums));
+#endif
+    return sums;
+}
+
 INLINE vf32 vf32_load_halves(const void *source) {
     return _mm512_cvtph_ps(_mm256_loadu_si256(source));
 }

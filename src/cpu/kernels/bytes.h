@@ -49,6 +49,8 @@ DECLARE_DOT_VARIANTS(byte_kernel, multiply_bytes);
  * four vectors. The first's weights have four taps in a word; the second needs only `panel`. */
 DECLARE_DOT_VARIANTS(byte_kernel, convolve_byte_channels);
 DECLARE_VARIANTS(byte_kernel, pool_bytes);
+/* The first of those for a 3x3 window, whose weights have a word for each of its columns. */
+DECLARE_DOT_VARIANTS(byte_kernel, slide_byte_channels);
 
 /* Vectors in the widest panel of multiply_bytes(). */
 DECLARE_VARIANTS(const int64_t, byte_tile_vectors);

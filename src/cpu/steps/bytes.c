@@ -62,11 +62,19 @@ static void place_columns(const product_plan *plan, const task *work, const row_
                                first * output->residual_pitch + column);
     panel->addend_pitch = output->residual_pitch;
     panel->bias = element_at(work, STEP_BIAS, false, column);
-    panel->fetches_output = true;
+    panel->fetches_output = bytes->epilogue.result != BYTES_OUT || panel->addend;
     if (bytes->window_taps) panel->input += column / WORD_BYTES;
     job->scales = bytes->scales ? bytes->scales + column : NULL;
     job->column_sums = layout->column_sums ? layout->column_sums + column : NULL;
     job->weight_zeros = layout->weight_zeros ? layout->weight_zeros + column : NULL;
+}
+
+byte_product describe_columns(const product_plan *plan, const task *work, range columns) {
+    const row_set none = {.input = work->data[STEP_INPUT]};
+    byte_product job = begin_job(plan, work, &none, 0);
+    place_columns(plan, work, &none, columns.begin, &job);
+    job.panel.columns = range_length(columns);
+    return job;
 }
 
 void multiply_byte_block(const product_plan *plan, const task *work, const row_set *sets,
@@ -204,13 +212,15 @@ bool quantized_convolution_steps(lowering *lower, const node *self) {
     byte_plan *plan = plan_layer(lower, self, &views);
     if (!plan) return true;
     if (keeps_channels) {
-        plan->multiply = PICK_DOT(convolve_byte_channels, lower->target);
+        plan->multiply = slides_over_bytes(self) ? PICK_DOT(slide_byte_channels, lower->target)
+                                                 : PICK_DOT(convolve_byte_channels, lower->target);
         plan->kernel = "int8 depthwise";
         plan->window_taps = shape.taps;
         plan->vector_cycles = 0.35 * (double)shape.taps + 3;
     }
     if (!keeps_channels && is_pointwise(&shape)) add_matrix_product(lower, &words, &views);
-    else add_word_convolution(lower, input, &words, &shape, &views);
+    else if (keeps_channels || !add_byte_winograd(lower, self, &words, &shape, &views))
+        add_word_convolution(lower, input, &words, &shape, &views);
     return true;
 }
 

@@ -2,6 +2,7 @@
 #ifndef LANNER_CPU_STEPS_BYTES_H
 #define LANNER_CPU_STEPS_BYTES_H
 
+#include "cpu/kernels/winograd.h"
 #include "cpu/steps/product.h"
 #include "ops/quantized_layer.h"
 
@@ -21,5 +22,11 @@ uint32_t padding_word(const task *work);
 /* multiply_block() for bytes. */
 void multiply_byte_block(const product_plan *plan, const task *work, const row_set *sets,
                          int set_count, bool fetches);
+/* A job for some columns of a layer with one group, that has as yet no rows or weights. */
+byte_product describe_columns(const product_plan *plan, const task *work, range columns);
+
+/* False, having done nothing, where the direct form would cost less or this one could overflow. */
+bool add_byte_winograd(lowering *lower, const node *layer, const view *words, const geometry *shape,
+                       const layer_views *views);
 
 #endif

@@ -144,6 +144,10 @@ static void finish_panel(const winograd_step *self, const task *work, const tile
 static range run_block(const winograd_step *self, const task *work, const tile_block *block) {
     const weight_layout *layout = &self->layout;
     range written = {-1, 0};
+    if (self->run_other_block) {
+        self->run_other_block(work, block->tiles, block->count);
+        return written;
+    }
     for (int64_t panel = work->columns.begin; panel < work->columns.end; panel++) {
         const int64_t group = panel / layout->panels;
         const range columns = panel_columns(layout, panel % layout->panels);

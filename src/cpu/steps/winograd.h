@@ -32,6 +32,8 @@ typedef struct {
     winograd_product_kernel *multiply_untransformed;
     winograd_kernel *transform_inputs, *transform_outputs;
     winograd_weight_kernel *transform_weights;
+    /* If set, this computes each block in place of the float kernels. */
+    void (*run_other_block)(const task *work, const winograd_tile *tiles, int64_t count);
 } winograd_step;
 
 static inline int64_t tile_outputs(const winograd_step *self) {

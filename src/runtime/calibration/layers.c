@@ -105,11 +105,22 @@ static bool find_steps(const channel_walk *walk, float *steps) {
     return is_finite;
 }
 
-static void round_weights(const channel_walk *walk, const float *steps, int8_t *integers) {
-    for (int64_t run = 0, index = 0; run < walk->outer; run++)
-        for (int64_t c = 0; c < walk->channels; c++)
-            for (int64_t i = 0; i < walk->inner; i++, index++)
-                integers[index] = (int8_t)lrintf(weight_at(walk, index) / steps[c]);
+/* Inputs are seldom centred and neighbours are alike, so errors in the weights hurt least if they
+ * cancel. Each rounding therefore makes up for half of its channel's errors so far. */
+static void round_weights(const channel_walk *walk, const float *steps, float *errors,
+                          int8_t *integers) {
+    for (int64_t run = 0, index = 0; run < walk->outer; run++) {
+        for (int64_t c = 0; c < walk->channels; c++) {
+            float error = errors[c];
+            for (int64_t i = 0; i < walk->inner; i++, index++) {
+                const float exact = weight_at(walk, index) / steps[c];
+                const int64_t q = exact == 0 ? 0 : clamp(lrintf(exact - error / 2), -127, 127);
+                integers[index] = (int8_t)q;
+                error += (float)q - exact;
+            }
+            errors[c] = error;
+        }
+    }
 }
 
 value *emit_calibrated(builder *build, const node *layer, const table_entry *entry) {
@@ -127,8 +138,9 @@ value *emit_calibrated(builder *build, const node *layer, const table_entry *ent
         new_constant(build, LANNER_FLOAT32, SHAPE(walk.channels), (void **)&steps);
     if (steps && !find_steps(&walk, steps))
         build_fail(build, LANNER_INVALID_MODEL, "weights that are not finite cannot be quantised");
-    if (!steps || !build_ok(build)) return failed_value();
-    round_weights(&walk, steps, integers);
+    float *errors = BUILD_NEW(build, float, (size_t)walk.channels);
+    if (!steps || !errors) return failed_value();
+    round_weights(&walk, steps, errors, integers);
     if (weights->constant == CONSTANT_MAPPED) release_mapped(weights->data, value_bytes(weights));
     if (layer->inputs[LAYER_SCALE])
         inputs[LAYER_SCALE] =
