@@ -8,6 +8,9 @@
 
 #include "cpu/kernels/math.h"
 
+/* Leaves the second half of the output transform room below overflow. */
+#define LARGEST_TRANSFORMED 1e34f
+
 INLINE int pair_count(int side) { return (side - 1) / 2; }
 INLINE int has_zero(int side) { return 1 - side % 2; }
 
@@ -153,12 +156,45 @@ void KERNEL(transform_inputs)(const winograd_block *block) {
     else transform_input_block(block, 8);
 }
 
+/* Finishes a sum and stores it. The block's clipping always applies. */
+INLINE void store_output(const winograd_block *block, int64_t pixel, int64_t channel, vf32 sum) {
+    const size_t lanes = lanes_at(channel, block->channels);
+    if (block->bias) sum += vf32_load_partial(block->bias + channel, lanes);
+    if (block->addend)
+        sum += vf32_load_partial(block->addend + pixel * block->addend_pitch + channel, lanes);
+    vf32_store_partial(block->output + pixel * block->pixel_pitch + channel,
+                       vf32_clip(sum, vf32_splat(block->clip.low), vf32_splat(block->clip.high)),
+                       lanes);
+}
+
+/* The transforms would spread an infinity or a NaN over its whole tile, so such a tile gets plain
+ * sums. */
+static void convolve_tile(winograd_block block, winograd_tile tile, int64_t channel) {
+    const winograd_source *source = block.source;
+    const int kernel = block.kernel;
+    for (int i = 0; i < tile.height * tile.width; i++) {
+        const int top = i / tile.width, left = i % tile.width;
+        vf32 sum = {0};
+        for (int tap = 0; tap < kernel * kernel; tap++) {
+            const int y = top + tap / kernel, x = left + tap % kernel;
+            if (y < tile.top || y >= tile.bottom || x < tile.left || x >= tile.right) continue;
+            const float *cell =
+                source->input + (tile.input + (y * source->line_pixels + x) * source->pixel_pitch);
+            for (int64_t k = 0; k < source->depth; k++) {
+                const float *weights =
+                    source->panel + (k * kernel * kernel + tap) * block.tile_pitch;
+                sum = vf32_fma(vf32_splat(cell[k]), vf32_load(weights + channel), sum);
+            }
+        }
+        store_output(&block, tile.pixel + top * block.line_pixels + left, channel, sum);
+    }
+}
+
 INLINE void transform_output_tile(const winograd_block *block, const winograd_tile *tile,
                                   int64_t channel, const float *transformed, int side,
                                   int outputs) {
-    const size_t lanes = lanes_at(channel, block->channels);
     vf32 halfway[MAX_WINOGRAD_SIDE][MAX_WINOGRAD_SIDE], products[MAX_WINOGRAD_SIDE],
-        result[MAX_WINOGRAD_SIDE];
+        result[MAX_WINOGRAD_SIDE], everything = {0};
     for (int x = 0; x < side; x++) {
         UNROLL
         for (int y = 0; y < side; y++) {
@@ -169,25 +205,23 @@ INLINE void transform_output_tile(const winograd_block *block, const winograd_ti
         transform_output_line(products, result, side, outputs);
         UNROLL
         for (int y = 0; y < outputs; y++) halfway[y][x] = result[y];
+        /* Each product has a part in the first output or the last. */
+        everything += vf32_abs(result[0]) + vf32_abs(result[outputs - 1]);
     }
-    const vf32 bias = block->bias ? vf32_load_partial(block->bias + channel, lanes) : (vf32){0};
-    const vf32 low = vf32_splat(block->clip.low), high = vf32_splat(block->clip.high);
+    if (vi32_bits(~(everything < LARGEST_TRANSFORMED))) {
+        convolve_tile(*block, *tile, channel);
+        return;
+    }
     for (int y = 0; y < tile->height; y++) {
         transform_output_line(halfway[y], result, side, outputs);
         UNROLL
         for (int x = 0; x < outputs; x++) {
             if (x >= tile->width) break;
-            const int64_t pixel = tile->pixel + y * block->line_pixels + x;
-            vf32 sum = result[x] + bias;
-            __builtin_prefetch(block->output + (pixel + outputs) * block->pixel_pitch + channel, 1);
-            if (block->addend) {
-                sum +=
-                    vf32_load_partial(block->addend + pixel * block->addend_pitch + channel, lanes);
-                __builtin_prefetch(block->addend + (pixel + outputs) * block->addend_pitch +
-                                   channel);
-            }
-            vf32_store_partial(block->output + pixel * block->pixel_pitch + channel,
-                               vf32_clip(sum, low, high), lanes);
+            const int64_t pixel = tile->pixel + y * block->line_pixels + x, ahead = pixel + outputs;
+            __builtin_prefetch(block->output + ahead * block->pixel_pitch + channel, 1);
+            if (block->addend)
+                __builtin_prefetch(block->addend + ahead * block->addend_pitch + channel);
+            store_output(block, pixel, channel, result[x]);
         }
     }
 }
@@ -228,7 +262,8 @@ INLINE weight_row find_row(int side, int kernel, int row) {
 }
 
 /* Transforms one channel's kernel, whose taps lie `width` floats apart, down its columns. */
-INLINE void transform_columns(const float *weights, int64_t width, weight_row row, vf32 *taps, int kernel, bool is_edge) {
+INLINE void transform_columns(const float *weights, int64_t width, weight_row row, vf32 *taps,
+                              int kernel, bool is_edge) {
     UNROLL
     for (int i = 0; i < kernel; i++) {
         taps[i] = vf32_load(weights + ((is_edge ? row.last : kernel - 1) * kernel + i) * width);
@@ -238,7 +273,6 @@ INLINE void transform_columns(const float *weights, int64_t width, weight_row ro
                 taps[i] =
                     vf32_fma(taps[i], row.point, vf32_load(weights + (y * kernel + i) * width));
     }
-    
 }
 
 INLINE void transform_weight_row(const winograd_weights *given, int side, int kernel) {
@@ -248,11 +282,12 @@ INLINE void transform_weight_row(const winograd_weights *given, int side, int ke
         for (int64_t j = 0; j < job.width; j += VF32_LANES) {
             const float *weights = job.weights + k * kernel * kernel * job.width + j;
             vf32 taps[5];
-if (row.is_edge) transform_columns(weights, job.width, row, taps, kernel, true);
-else transform_columns(weights, job.width, row, taps, kernel, false);
+            if (row.is_edge) transform_columns(weights, job.width, row, taps, kernel, true);
+            else transform_columns(weights, job.width, row, taps, kernel, false);
             UNROLL
             for (int i = 0; i < side; i++)
-                vf32_store(job.transformed + i * job.position_pitch + k * job.width + j, transform_weight(taps, i, side, kernel));
+                vf32_store(job.transformed + i * job.position_pitch + k * job.width + j,
+                           transform_weight(taps, i, side, kernel));
         }
     }
 }
@@ -292,7 +327,8 @@ INLINE void multiply_row(const winograd_product *job, int64_t column, int number
             const vf32 weight = transform_weight(taps, i, side, 3);
             UNROLL
             for (int j = 0; j < tiles; j++)
-                sums[i][j] = vf32_fma(vf32_splat(inputs[i * DIRECT_POSITION + j * DIRECT_CHUNK]), weight, sums[i][j]);
+                sums[i][j] = vf32_fma(vf32_splat(inputs[i * DIRECT_POSITION + j * DIRECT_CHUNK]),
+                                      weight, sums[i][j]);
         }
         __builtin_prefetch((const void *)next, 0, 2);
         __builtin_prefetch((const void *)(next + stride), 0, 2);

@@ -19,6 +19,12 @@ typedef struct {
     int height, width;            /* of the outputs that exist */
 } winograd_tile;
 
+/* What a block of products was made from. */
+typedef struct {
+    const float *input, *panel;
+    int64_t depth, pixel_pitch, line_pixels;
+} winograd_source;
+
 /* A block of tiles, and an image that it is read from or written to. The transformed block is a
  * matrix for each of the side * side positions, with a row for each tile. */
 typedef struct {
@@ -34,6 +40,7 @@ typedef struct {
     const float *bias, *addend; /* may be NULL */
     int64_t addend_pitch;
     clipping clip;
+    const winograd_source *source;
 } winograd_block;
 
 typedef void winograd_kernel(const winograd_block *block);

@@ -122,7 +122,8 @@ static void multiply_chunk(const winograd_step *self, const task *work, const ti
 }
 
 static void finish_panel(const winograd_step *self, const task *work, const tile_block *block,
-                         int64_t column, int64_t count, int64_t width) {
+                         const winograd_source *source, int64_t column, int64_t count,
+                         int64_t width) {
     const float *bias = work->data[STEP_BIAS];
     winograd_block job = describe_block(self, block);
     job.channels = count;
@@ -137,6 +138,7 @@ static void finish_panel(const winograd_step *self, const task *work, const tile
         self->output.kernel_adds ? (const float *)work->data[STEP_RESIDUAL] + column : NULL;
     job.addend_pitch = self->output.residual_pitch;
     job.clip = self->output.clip;
+    job.source = source;
     self->transform_outputs(&job);
 }
 
@@ -155,10 +157,14 @@ static range run_block(const winograd_step *self, const task *work, const tile_b
                       width = panel_width(layout, columns);
         if (written.begin < 0 || columns.begin == 0) transform_group(self, work, block, group);
 
+        const int64_t offset = panel_offset(layout, group, columns.begin);
         for (int64_t channel = 0; channel < self->channels; channel += self->chunk)
-            multiply_chunk(self, work, block, panel_offset(layout, group, columns.begin), width,
-                           channel);
-        finish_panel(self, work, block, column, range_length(columns), width);
+            multiply_chunk(self, work, block, offset, width, channel);
+        const winograd_source source = {(const float *)work->data[STEP_INPUT] +
+                                            group * self->channels,
+                                        (const float *)work->data[STEP_WEIGHTS] + offset,
+                                        self->channels, self->input_pitch, self->shape.input[2]};
+        finish_panel(self, work, block, &source, column, range_length(columns), width);
         written =
             (range){written.begin < 0 ? column : written.begin, column + range_length(columns)};
     }
