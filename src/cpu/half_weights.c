@@ -10,14 +10,7 @@
  */
 #define LEAST_DEPTH 34
 /* Smaller weights stay in cache, where widening them would only cost time. */
-#define LEAST_WIDENED_FLOATS 16384
-
-static bool may_use_winograd(const node *layer, int64_t taps) {
-    if (layer->op != &convolution_operator) return false;
-    const window *frame = &((const convolution_settings *)layer->settings)->window;
-    return taps > 1 && layer->inputs[LAYER_WEIGHTS]->rank == 4 && frame->stride[0] <= 1 &&
-           frame->stride[1] <= 1;
-}
+#define LEAST_WIDENED_FLOATS 65536
 
 bool choose_halves(arena *store, packing *job, const node *layer) {
     const cpu_target *target = job->target;
@@ -35,9 +28,7 @@ bool choose_halves(arena *store, packing *job, const node *layer) {
         layout->depth /= 2;
         return true;
     }
-    if (layout->groups * group_floats(layout) < LEAST_WIDENED_FLOATS ||
-        may_use_winograd(layer, taps))
-        return true;
+    if (layout->groups * group_floats(layout) < LEAST_WIDENED_FLOATS) return true;
     layout->format = target->halves;
     layout->panel_factors = ARENA_NEW(store, float, (size_t)(layout->groups * layout->panels));
     return layout->panel_factors != NULL;
@@ -72,7 +63,7 @@ static int64_t float_offset(const weight_layout *layout, int64_t number) {
 
 static void convert_panels(half_kernel *convert, const weight_layout *layout, const float *packed,
                            range panels, float *floats) {
-    const range rows = {0, stored_words(layout, 2 * layout->depth)};
+    const range rows = {0, as_floats(*layout).depth};
     for (int64_t i = panels.begin; i < panels.end; i++) {
         const half_panel part = describe_halves(
             layout, packed, i, rows,
@@ -102,17 +93,14 @@ bool pack_halves(packing *job, range panels) {
     return true;
 }
 
-view widened_weights(lowering *lower, const node *layer, const view *packed,
-                     weight_layout *layout) {
-    if (layout->format == FLOAT_WEIGHTS) return *packed;
-    bool is_new = false;
-    const int64_t count = 2 * packed->shape[0];
-    float *floats = derived_weights(lower, layer, 0, count, &is_new);
-    if (floats && is_new)
-        convert_panels(PICK(widen_panel, lower->target->isa), layout,
-                       (const float *)packed->buffer->offset,
-                       (range){0, layout->groups * layout->panels}, floats);
-    layout->depth = stored_words(layout, 2 * layout->depth);
-    layout->format = FLOAT_WEIGHTS;
-    return constant_view(lower, floats, sizeof(float), count);
+void widen_panels(const cpu_target *target, const weight_layout *layout, const float *packed,
+                  float *floats) {
+    convert_panels(PICK(widen_panel, target->isa), layout, packed,
+                   (range){0, layout->groups * layout->panels}, floats);
+}
+
+weight_layout as_floats(weight_layout layout) {
+    if (layout.format == BFLOAT_PAIRS) layout.depth *= 2;
+    layout.format = FLOAT_WEIGHTS;
+    return layout;
 }

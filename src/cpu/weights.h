@@ -60,8 +60,10 @@ static inline int64_t stored_words(const weight_layout *layout, int64_t floats) 
 half_panel describe_halves(const weight_layout *layout, const float *packed, int64_t number,
                            range rows, float *floats);
 weight_format format_of(const node *layer);
-/* A prepared layer's panels as floats, made on first use if they are not. Updates the layout. */
-view widened_weights(lowering *lower, const node *layer, const view *packed, weight_layout *layout);
+/* The layout that 16-bit weights have once widened, and all of them so. */
+weight_layout as_floats(weight_layout layout);
+void widen_panels(const cpu_target *target, const weight_layout *layout, const float *packed,
+                  float *floats);
 
 /* Whether a quantised layer is depthwise. Its panels, like a pool's, have up to four vectors. */
 bool keeps_byte_channels(const node *layer);

@@ -71,6 +71,21 @@ def test_the_largest_products_do_not_saturate():
     np.testing.assert_array_equal(found, a.astype(int) @ b.astype(int))
 
 
+@pytest.mark.parametrize(("channels", "kernel"), [(224, "int8 winograd"), (232, "int8 product")])
+@pytest.mark.parametrize("level", [0, 255])
+def test_winograd_is_used_only_where_it_cannot_overflow(channels, kernel, level):
+    x = integers(np.uint8, 1, channels, 26, 27)
+    x[..., :9] = level
+    w = np.full((17, channels, 3, 3), -128, np.int8)
+    w[1:] = np.where(integers(np.int8, 16, channels, 3, 3) < 0, -128, 127)
+    g = Graph()
+    y = g.ConvInteger(g.input(data=x), w, np.uint8(3), pads=[1] * 4)
+    check_exact(g, y, 2)
+    model = lanner.load(g.bytes(y), threads=1)
+    has_winograd = model.describe().instruction_set.startswith("avx")
+    assert kernels(model, g.feeds) == [kernel if has_winograd else "int8 product"]
+
+
 def test_weights_from_a_run_are_summed_exactly():
     a, b = np.full((3, 700), 255, np.uint8), np.full((2, 700, 5), 253, np.uint8)
     zeros = np.uint8([0, 1, 2])

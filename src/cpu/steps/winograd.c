@@ -79,12 +79,27 @@ static void multiply_in_registers(const winograd_step *self, const tile_block *b
                             self->product_position, channel > 0, divide_up(bytes, 2 * passes)});
 }
 
-/* `offset` is that of the panel in the packed weights. */
+/* Points `weights` at floats. Returns what follows them in the packed weights. */
+static const float *take_chunk(const winograd_step *self, const task *work, int64_t panel,
+                               int64_t channel, winograd_weights *weights) {
+    const int64_t taps = self->shape.taps, floats = weights->depth * taps * weights->width;
+    if (!self->widen) return weights->weights + floats;
+    const half_panel part =
+        describe_halves(&self->halves, work->data[STEP_WEIGHTS], panel,
+                        (range){channel * taps, (channel + weights->depth) * taps},
+                        (float *)((char *)work->scratch + self->widened_scratch));
+    self->widen(&part);
+    weights->weights = part.floats;
+    return part.words + floats / 2;
+}
+
+/* `offset` is that of the panel in the packed weights, as floats. */
 static void multiply_chunk(const winograd_step *self, const task *work, const tile_block *block,
-                           int64_t offset, int64_t width, int64_t channel) {
+                           int64_t panel, int64_t offset, int64_t width, int64_t channel) {
     const int side = self->side;
     const float *packed = work->data[STEP_WEIGHTS];
     winograd_weights weights = chunk_weights(self, packed + offset, width, channel);
+    const float *following = take_chunk(self, work, panel, channel, &weights);
     if (self->source == IN_REGISTERS) {
         multiply_in_registers(self, block, &weights, channel);
         return;
@@ -103,9 +118,9 @@ static void multiply_chunk(const winograd_step *self, const task *work, const ti
                           .output_pitch = width,
                           .addend_pitch = width,
                           .fetches_output = true};
-    const int64_t share = is_stored ? floats : divide_up(chunk_floats, (int64_t)side * side);
-    const float *upcoming =
-        is_stored ? stored + MAX(floats, FETCH_DISTANCE) : weights.weights + chunk_floats;
+    const int64_t share =
+        is_stored ? floats : divide_up(chunk_floats / (self->widen ? 2 : 1), (int64_t)side * side);
+    const float *upcoming = is_stored ? stored + MAX(floats, FETCH_DISTANCE) : following;
     part.upcoming_bytes = share * (int64_t)sizeof(float);
     for (int position = 0; position < side * side; weights.row++) {
         if (!is_stored) self->transform_weights(&weights);
@@ -159,7 +174,7 @@ static range run_block(const winograd_step *self, const task *work, const tile_b
 
         const int64_t offset = panel_offset(layout, group, columns.begin);
         for (int64_t channel = 0; channel < self->channels; channel += self->chunk)
-            multiply_chunk(self, work, block, offset, width, channel);
+            multiply_chunk(self, work, block, panel, offset, width, channel);
         const winograd_source source = {(const float *)work->data[STEP_INPUT] +
                                             group * self->channels,
                                         (const float *)work->data[STEP_WEIGHTS] + offset,

@@ -32,6 +32,10 @@ typedef struct {
     winograd_product_kernel *multiply_untransformed;
     winograd_kernel *transform_inputs, *transform_outputs;
     winograd_weight_kernel *transform_weights;
+    /* For 16-bit weights, unless transformed ones are stored: each chunk is widened first. */
+    half_kernel *widen;
+    weight_layout halves;
+    size_t widened_scratch; /* where to, in bytes */
     /* If set, this computes each block in place of the float kernels. */
     void (*run_other_block)(const task *work, const winograd_tile *tiles, int64_t count);
 } winograd_step;

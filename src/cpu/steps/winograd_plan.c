@@ -2,7 +2,10 @@
 #include "base/team.h"
 #include "cpu/steps/winograd.h"
 
-/* The most memory that one layer's stored weights may take: for each tile that uses them, and in all. */
+#include <stdlib.h>
+
+/* The most memory that one layer's stored weights may take: for each tile that uses them, and in
+ * all. */
 #define STORED_BYTES_PER_TILE 4e5
 #define MOST_STORED_BYTES 18e6
 /* Bytes a cycle at which stored weights stream. */
@@ -62,7 +65,8 @@ static method estimate(const problem *layer, int side, weight_source source) {
             MAX(result.cycles, stored_bytes / STREAM_RATE) + stored_bytes / STREAM_RATE / 4;
     const bool is_possible =
         source == STORED
-            ? layer->may_store && stored_bytes * (double)layer->groups <= MIN((double)tiles * STORED_BYTES_PER_TILE, MOST_STORED_BYTES)
+            ? layer->may_store && stored_bytes * (double)layer->groups <=
+                                      MIN((double)tiles * STORED_BYTES_PER_TILE, MOST_STORED_BYTES)
             : source == IN_CACHE ||
                   (layer->target->registers >= 32 && side >= 6 && layer->shape->kernel[2] == 3);
     if (!is_possible) result.side = 0;
@@ -118,12 +122,23 @@ static void store_weights(lowering *lower, const node *layer, winograd_step *sel
     const weight_layout *layout = &self->layout;
     const int64_t floats =
         layout->groups * group_floats(layout) / self->shape.taps * self->side * self->side;
+    winograd_transform job = {self, (const float *)added->operands[STEP_WEIGHTS].buffer->offset};
+    const bool widens = self->halves.format != FLOAT_WEIGHTS;
+    /* Its pages cost nothing unless they are used. It comes first, since a new form must be filled.
+     */
+    float *widened =
+        widens ? allocate_aligned((size_t)(layout->groups * group_floats(layout)) * sizeof(float))
+               : NULL;
+    if (widens && !widened) build_check(lower->build, out_of_memory(lower->build->error));
     bool is_new = false;
-    winograd_transform job = {self, (const float *)added->operands[STEP_WEIGHTS].buffer->offset,
-                              derived_weights(lower, layer, self->side, floats, &is_new)};
-    if (job.transformed && is_new)
+    job.transformed = derived_weights(lower, layer, self->side, floats, &is_new);
+    if (job.transformed && is_new) {
+        if (widens) widen_panels(lower->target, &self->halves, job.packed, widened);
+        if (widens) job.packed = widened;
         team_for(lower->target->threads, (size_t)(layout->groups * layout->panels), transform_panel,
                  &job);
+    }
+    free(widened);
     self->transformed = job.transformed;
     added->weight_bytes = (size_t)floats * sizeof(float);
 }
@@ -142,8 +157,7 @@ bool winograd_steps(lowering *lower, const node *layer, const geometry *shape) {
         [4] = "winograd 4x4", [6] = "winograd 6x6", "winograd 7x7", "winograd 8x8"};
     const axis_order order = order_with_last(input->rank, 1);
     const view matrix = matrix_input(lower, input, order);
-    layer_views views = view_layer(lower, layer, order);
-    views.weights = widened_weights(lower, layer, &views.weights, &views.layout);
+    const layer_views views = view_layer(lower, layer, order);
     winograd_step *self = BUILD_NEW(lower->build, winograd_step, 1);
     step *added = add_layer_step(lower, names[chosen.side], run_winograd, self,
                                  read_rows(lower, &matrix, 1, map_geometry(lower, shape)), &views);
@@ -151,7 +165,8 @@ bool winograd_steps(lowering *lower, const node *layer, const geometry *shape) {
     const int64_t width = divide_up(views.layout.vectors, views.layout.panels) * target->lanes;
     *self = (winograd_step){
         .shape = *shape,
-        .layout = views.layout,
+        .layout = as_floats(views.layout),
+        .halves = views.layout,
         .output = plan_output(lower, &views, true),
         .side = chosen.side,
         .kernel = (int)shape->kernel[2],
@@ -175,7 +190,13 @@ bool winograd_steps(lowering *lower, const node *layer, const geometry *shape) {
     added->scratch_bytes =
         (size_t)(self->side * (self->weight_position + self->side * position_floats)) *
         sizeof(float);
-    if (chosen.source == STORED) store_weights(lower, layer, self, added);
+    if (chosen.source == STORED) {
+        store_weights(lower, layer, self, added);
+    } else if (views.layout.format != FLOAT_WEIGHTS) {
+        self->widen = PICK(widen_panel, target->isa);
+        self->widened_scratch = added->scratch_bytes;
+        added->scratch_bytes += (size_t)(self->chunk * shape->taps * width) * sizeof(float);
+    }
     set_costs(self, &chosen, added);
     return true;
 }
