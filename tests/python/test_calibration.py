@@ -84,13 +84,23 @@ def test_int8_needs_a_table(files):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("\n", "\r\n"), ("\n", "\r"), ("\n", " \n\n"), (" ", "\t"), ("lanner", "\ufefflanner")]
+    ("old", "new"),
+    [("\n", "\r\n"), ("\n", "\r"), ("\n", " \n\n"), (" ", "\t"), ("lanner", "\ufefflanner")],
 )
 def test_a_table_reads_the_same_as_editors_save_it(files, old, new):
     path, table = files
     expected = run(lanner.load(path, calibration=table))
     table.write_bytes(table.read_text().replace(old, new).encode())
     np.testing.assert_array_equal(run(lanner.load(path, calibration=table)), expected)
+
+
+def test_a_comma_decimal_locale_changes_nothing(files, request):
+    path, table = files
+    text, expected = table.read_bytes(), run(lanner.load(path, calibration=table))
+    request.getfixturevalue("comma_locale")
+    found = lanner.calibrate(path, SAMPLES, table, threads=1)
+    assert table.read_bytes() == text
+    np.testing.assert_array_equal(run(found.model), expected)
 
 
 @pytest.mark.parametrize(

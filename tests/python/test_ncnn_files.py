@@ -1,10 +1,7 @@
 """Reading .param and .bin files: as people save them, damaged, and whole published networks."""
 
 import itertools
-import locale
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
@@ -65,24 +62,10 @@ def test_ordinary_variations_read_the_same(change):
     assert_all_close(run(change(TEXT)), run(), tolerance=0)
 
 
-def test_a_comma_decimal_locale_reads_the_same(tmp_path, monkeypatch):
-    source = tmp_path / "source"
-    source.write_text(
-        'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
-    )
-    if shutil.which("localedef"):
-        subprocess.run(["localedef", "-c", "-i", source, tmp_path / "comma"], capture_output=True)
-    monkeypatch.setenv("LOCPATH", str(tmp_path))
+def test_a_comma_decimal_locale_reads_the_same(request):
     expected = run()
-    try:
-        locale.setlocale(locale.LC_NUMERIC, "comma")
-    except locale.Error:
-        pytest.skip("needs localedef and its character maps")
-    try:
-        assert locale.localeconv()["decimal_point"] == ","
-        assert_all_close(run(), expected, tolerance=0)
-    finally:
-        locale.setlocale(locale.LC_NUMERIC, "C")
+    request.getfixturevalue("comma_locale")
+    assert_all_close(run(), expected, tolerance=0)
 
 
 @pytest.mark.parametrize(

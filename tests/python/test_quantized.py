@@ -52,7 +52,9 @@ TYPE_PAIRS = [(np.uint8, np.int8), (np.int8, np.int8), (np.uint8, np.uint8), (np
 
 
 @pytest.mark.parametrize(("x_type", "w_type"), TYPE_PAIRS)
-@pytest.mark.parametrize("size", [(1, 1, 1), (7, 5, 17), (13, 64, 33), (61, 130, 100), (5, 999, 48)])
+@pytest.mark.parametrize(
+    "size", [(1, 1, 1), (7, 5, 17), (13, 64, 33), (61, 130, 100), (5, 999, 48)]
+)
 @pytest.mark.parametrize("has_zeros", [False, True])
 def test_integer_products_are_exact(x_type, w_type, size, has_zeros):
     rows, depth, columns = size
@@ -203,7 +205,9 @@ def test_microsoft_operators_match_onnxruntime(tmp_path):
     source = quantise_with_onnxruntime(g, y, tmp_path, quant_format=form, activation_type=U8)
     model = lanner.load(source)
     assert sum("com.microsoft" in name for name in model.operator_counts) >= 8
-    np.testing.assert_allclose(model.run(g.feeds)[y], run_onnxruntime(source, g.feeds)[y], atol=0.01)
+    np.testing.assert_allclose(
+        model.run(g.feeds)[y], run_onnxruntime(source, g.feeds)[y], atol=0.01
+    )
 
 
 @pytest.mark.parametrize("per_channel", [False, True])
