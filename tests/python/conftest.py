@@ -1,5 +1,9 @@
 """Fixtures for all the tests. Helpers that build models are in support.py."""
 
+import locale
+import shutil
+import subprocess
+
 import pytest
 from hypothesis import settings
 
