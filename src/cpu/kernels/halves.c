@@ -5,6 +5,7 @@
 
 #include <math.h>
 
+#define FETCH_DISTANCE 4096
 #define UPPER_HALF 0xffff0000u
 
 /* Rounds to nearest even, into the upper half of each lane. */
@@ -48,6 +49,7 @@ INLINE void widen_rows(half_panel part, bool is_ieee) {
     for (int64_t at = 0; at < part.rows * part.width; at += 2 * part.channel_floats) {
         for (int64_t i = 0; i < part.channel_floats; i += VF32_LANES) {
             const float *words = part.words + at / 2 + i;
+            __builtin_prefetch((const void *)((uintptr_t)words + FETCH_DISTANCE));
             const vu32 pairs = (vu32)vi32_load(words);
             vf32_store(part.floats + at + i,
                        is_ieee ? vf32_load_halves(words) * factor : (vf32)(pairs << 16));

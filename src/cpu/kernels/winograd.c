@@ -343,7 +343,7 @@ INLINE void multiply_row(const winograd_product *job, int64_t column, int number
 
 INLINE void multiply_rows(const winograd_product *job, int side) {
     const int tiles = DIRECT_SUMS / side;
-    uintptr_t upcoming = (uintptr_t)(job->weights + job->depth * 9 * job->width);
+    uintptr_t upcoming = (uintptr_t)job->upcoming;
     for (int64_t column = 0; column < job->width; column += VF32_LANES) {
         for (int64_t first = 0; first < job->tile_count; first += tiles) {
             for (int row = 0; row < 2 * pair_count(side); row++)

@@ -76,6 +76,7 @@ typedef struct {
     int64_t product_position;
     bool accumulates;
     int64_t upcoming_stride; /* each step fetches twice so many bytes of the weights that follow */
+    const float *upcoming;   /* those */
 } winograd_product;
 
 typedef void winograd_product_kernel(const winograd_product *job);

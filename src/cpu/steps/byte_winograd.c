@@ -4,12 +4,12 @@
 #include "cpu/steps/bytes.h"
 #include "cpu/steps/winograd.h"
 
-/* Transformed weights are eight times as large. This many bytes of them stream in a cycle. */
+/* Transformed weights are so many times as large, and so many bytes of them stream in a cycle. */
+#define GROWTH 8
 #define STREAM_RATE 5.0
 /* In a block, so that each fetch of the weights serves several register tiles. */
 #define LEAST_TILES 18
 #define MOST_TILES 30
-#define GROWTH (2 * BYTE_POSITIONS / 9)
 
 typedef struct {
     winograd_step loop;

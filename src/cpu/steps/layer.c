@@ -71,7 +71,6 @@ double output_cost(const lowering *lower, const layer_output *output, int64_t fl
 step *add_layer_step(lowering *lower, const char *kernel, step_function *run, const void *settings,
                      operand input, const layer_views *views) {
     if (views->bytes) kernel = views->bytes->kernel;
-    if (views->layout.format == BFLOAT_PAIRS) kernel = "bf16 product";
     step *added = add_step(lower, kernel, run, settings, views->output.shape[0],
                            views->bytes ? BYTE_STEP_OPERAND_COUNT : STEP_OPERAND_COUNT);
     if (!added) return NULL;

@@ -79,7 +79,10 @@ void set_product_costs(const lowering *lower, const product_plan *plan, step *ad
     if (plan->bytes)
         added->cell_cost =
             plan->bytes->vector_cycles * (double)layout->vectors / (double)layout->panels;
+    if (layout->format == BFLOAT_PAIRS) added->report.kernel = "bf16 product";
     added->column_cost = 40;
+    if (plan->widen)
+        added->column_cost += (double)(layout->vectors * layout->depth) / (double)layout->panels;
     added->operands[STEP_RESIDUAL].may_be_overwritten =
         plan->output.kernel_adds &&
         added->operands[STEP_RESIDUAL].width == added->operands[STEP_OUTPUT].width;

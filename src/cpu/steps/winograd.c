@@ -70,13 +70,14 @@ void transform_panel(void *context, size_t number, int worker) {
 }
 
 static void multiply_in_registers(const winograd_step *self, const tile_block *block,
-                                  const winograd_weights *weights, int64_t channel) {
+                                  const winograd_weights *weights, int64_t channel,
+                                  const float *following) {
     const int64_t passes = self->side * divide_up(block->count, DIRECT_SUMS / self->side);
     const int64_t bytes = self->shape.taps * self->layout.lanes * (int64_t)sizeof(float);
-    self->multiply_untransformed(
-        &(winograd_product){self->side, block->count, weights->depth, weights->width,
-                            weights->weights, chunk_inputs(self, block, channel), block->products,
-                            self->product_position, channel > 0, divide_up(bytes, 2 * passes)});
+    self->multiply_untransformed(&(winograd_product){
+        self->side, block->count, weights->depth, weights->width, weights->weights,
+        chunk_inputs(self, block, channel), block->products, self->product_position, channel > 0,
+        divide_up(bytes, (self->widen ? 4 : 2) * passes), following});
 }
 
 /* Points `weights` at floats. Returns what follows them in the packed weights. */
@@ -101,7 +102,7 @@ static void multiply_chunk(const winograd_step *self, const task *work, const ti
     winograd_weights weights = chunk_weights(self, packed + offset, width, channel);
     const float *following = take_chunk(self, work, panel, channel, &weights);
     if (self->source == IN_REGISTERS) {
-        multiply_in_registers(self, block, &weights, channel);
+        multiply_in_registers(self, block, &weights, channel, following);
         return;
     }
     const bool is_stored = self->source == STORED;

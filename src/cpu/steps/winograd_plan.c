@@ -77,7 +77,7 @@ static method choose_method(const problem *layer) {
     const geometry *shape = layer->shape;
     const double products =
         (double)(layer->batch * pixel_count(shape->output) * shape->taps) * (double)layer->channels;
-    method best = {.cycles = (layer->has_pairs ? 0.27 : 0.52) * products *
+    method best = {.cycles = (layer->has_pairs ? 0.25 : 0.52) * products *
                              (double)divide_up(layer->columns, layer->target->lanes)};
     for (int side = 4; side <= MAX_WINOGRAD_SIDE; side++) {
         for (weight_source source = STORED;
@@ -195,6 +195,7 @@ bool winograd_steps(lowering *lower, const node *layer, const geometry *shape) {
     } else if (views.layout.format != FLOAT_WEIGHTS) {
         self->widen = PICK(widen_panel, target->isa);
         self->widened_scratch = added->scratch_bytes;
+        added->weight_bytes *= 2; /* as many floats pass through the cache */
         added->scratch_bytes += (size_t)(self->chunk * shape->taps * width) * sizeof(float);
     }
     set_costs(self, &chosen, added);
