@@ -24,6 +24,7 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 
 import numpy as np
+from engines import relative_error
 from numpy.typing import NDArray
 
 import lanner
@@ -130,12 +131,6 @@ def count_commands(job: Job) -> list[str]:
     logger.removeHandler(records)
     log = " ".join(record.getMessage() for record in records.buffer)
     return list(re.findall(r"(\d+) dispatches, (\d+) barriers", log)[-1])
-
-
-def relative_error(found: Arrays, expected: Arrays) -> float:
-    """Return the error of all the outputs together, in the L2 norm."""
-    a, b = (np.concatenate([y.ravel() for y in ys]).astype(float) for ys in (found, expected))
-    return float(np.linalg.norm(a - b) / np.linalg.norm(b)) if a.size == b.size else np.inf
 
 
 def race(job: Job, warm: bool) -> list[Result]:
