@@ -119,7 +119,8 @@ def calibrate(
     if not most_error > 0:
         raise Error(f"expected most_error to be positive, found {most_error}")
     source, options = File(path), Options(threads=threads, shapes=shapes, operators=operators)
-    types = {x.name: type_code(x.dtype) for x in open_model(source, options).inputs}
+    inputs = open_model(source, options).inputs
+    types = {x.name: 0 if x.dtype is None else type_code(x.dtype) for x in inputs}
     if os.path.exists(as_path(table)) and os.path.samefile(path, table):
         raise Error(f"the table would replace the model, {path}")
     listed = [samples] if isinstance(samples, np.ndarray | Mapping) else samples

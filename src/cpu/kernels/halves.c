@@ -44,18 +44,26 @@ void KERNEL(narrow_panel)(const half_panel *given) {
     }
 }
 
+/* The even or the odd channel of a vector of words, without the panel's factor. */
+INLINE vf32 load_channel(const float *words, bool is_ieee, bool is_odd) {
+    if (is_ieee) return vf32_load_halves(words + (is_odd ? VF32_LANES / 2 : 0));
+    const vu32 pairs = (vu32)vi32_load(words);
+    return (vf32)(is_odd ? pairs & UPPER_HALF : pairs << 16);
+}
+
+INLINE void fetch_ahead(const float *words) {
+    __builtin_prefetch((const void *)((uintptr_t)words + FETCH_DISTANCE), 0, 2);
+}
+
 INLINE void widen_rows(half_panel part, bool is_ieee) {
     const float factor = is_ieee ? *part.factor : 1;
     for (int64_t at = 0; at < part.rows * part.width; at += 2 * part.channel_floats) {
         for (int64_t i = 0; i < part.channel_floats; i += VF32_LANES) {
             const float *words = part.words + at / 2 + i;
-            __builtin_prefetch((const void *)((uintptr_t)words + FETCH_DISTANCE));
-            const vu32 pairs = (vu32)vi32_load(words);
-            vf32_store(part.floats + at + i,
-                       is_ieee ? vf32_load_halves(words) * factor : (vf32)(pairs << 16));
+            fetch_ahead(words);
+            vf32_store(part.floats + at + i, load_channel(words, is_ieee, false) * factor);
             vf32_store(part.floats + at + part.channel_floats + i,
-                       is_ieee ? vf32_load_halves(words + VF32_LANES / 2) * factor
-                               : (vf32)(pairs & UPPER_HALF));
+                       load_channel(words, is_ieee, true) * factor);
         }
     }
 }
@@ -63,4 +71,30 @@ INLINE void widen_rows(half_panel part, bool is_ieee) {
 void KERNEL(widen_panel)(const half_panel *part) {
     if (part->is_ieee) widen_rows(*part, true);
     else widen_rows(*part, false);
+}
+
+INLINE void multiply_row(half_panel part, const float *row, bool is_ieee, int vectors) {
+    vf32 even[TILE_VECTORS] = {0}, odd[TILE_VECTORS] = {0};
+    const float *words = part.words;
+    for (int64_t k = 0; k < part.rows; k += 2) {
+        UNROLL
+        for (int j = 0; j < vectors; j++, words += VF32_LANES) {
+            fetch_ahead(words);
+            even[j] = vf32_fma(vf32_splat(row[k]), load_channel(words, is_ieee, false), even[j]);
+            odd[j] = vf32_fma(vf32_splat(row[k + 1]), load_channel(words, is_ieee, true), odd[j]);
+        }
+    }
+    UNROLL
+    for (int j = 0; j < vectors; j++)
+        vf32_store(part.floats + (int64_t)j * VF32_LANES,
+                   (even[j] + odd[j]) * (is_ieee ? *part.factor : 1));
+}
+
+void KERNEL(multiply_half_row)(const half_panel *part, const float *row) {
+    UNROLL
+    for (int vectors = 1; vectors <= TILE_VECTORS; vectors++) {
+        if (part->width != (int64_t)vectors * VF32_LANES) continue;
+        if (part->is_ieee) multiply_row(*part, row, true, vectors);
+        else multiply_row(*part, row, false, vectors);
+    }
 }

@@ -21,6 +21,10 @@ typedef void half_kernel(const half_panel *part);
 DECLARE_VARIANTS(half_kernel, narrow_panel);
 DECLARE_VARIANTS(half_kernel, widen_panel);
 
+/* Multiplies one row by a panel of one tap, widening it in registers. The sums go to `floats`. */
+typedef void half_row_kernel(const half_panel *part, const float *row);
+DECLARE_VARIANTS(half_row_kernel, multiply_half_row);
+
 /* From rows of floats, an even number in each, to rows of bfloat16 pairs. */
 typedef struct {
     int64_t rows, words;

@@ -11,6 +11,8 @@
 /* With so few rows, a block of widened weights is worth keeping in the first-level cache. */
 #define FEW_ROWS 8
 #define FEW_ROWS_DEPTH 64
+/* And with so few, each row widens them in registers. */
+#define LONE_ROWS 4
 
 /* An odd number of cache lines, so that a tile's rows fall in different sets. */
 static int64_t scaled_pitch(const weight_layout *layout) {
@@ -34,6 +36,7 @@ static void plan_format(const lowering *lower, int64_t rows, product_plan *plan)
             (size_t)(MIN(plan->block_rows, rows) * narrowed_pitch(layout)) * sizeof(float);
     if (layout->ones) plan->scratch_bytes = 2 * MOST_BLOCK_ROWS * sizeof(int32_t);
     if (!is_widened(layout)) return;
+    plan->multiply_half_row = PICK(multiply_half_row, lower->target->isa);
     plan->widen = PICK(widen_panel, lower->target->isa);
     plan->block_depth =
         round_up(rows > FEW_ROWS ? plan->block_depth : FEW_ROWS_DEPTH, 2 * layout->taps);
@@ -227,6 +230,57 @@ static void multiply_narrowed(const product_plan *plan, const task *work, const 
     multiply_plain(plan, work, weights, &set, 1, fetches);
 }
 
+/* The sums of one row reach the output as the weights of a product with 1. */
+static void multiply_lone_row(const product_plan *plan, const task *work, const float *weights,
+                              const row_set *set, const row_balance *scaling, int64_t panel) {
+    static const float one[CACHE_LINE / sizeof(float)] = {1};
+    const weight_layout *layout = &plan->layout;
+    const int64_t group = panel / layout->panels;
+    const range columns = panel_columns(layout, panel % layout->panels);
+    const half_panel part =
+        describe_halves(layout, weights, panel, (range){0, layout->depth},
+                        (float *)((char *)work->scratch + plan->weight_scratch));
+    plan->multiply_half_row(&part, set->input + group * set->group_step);
+    paired_product job = {place_output(plan, work, set, group * layout->columns + columns.begin),
+                          scaling};
+    job.product.depth = 1;
+    job.product.columns = range_length(columns);
+    job.product.input = one;
+    job.product.weights = part.floats;
+    if (!layout->balance) {
+        plan->multiply(&job.product);
+        return;
+    }
+    job.column_factors = layout->balance->column_factors + columns.begin;
+    job.column_sums = layout->balance->column_sums + columns.begin;
+    plan->multiply_paired(&job);
+}
+
+/* The set's rows are contiguous, whatever its taps say. */
+static void multiply_lone_rows(const product_plan *plan, const task *work, const float *weights,
+                               row_set set) {
+    const weight_layout *layout = &plan->layout;
+    row_balance scalings[LONE_ROWS];
+    if (layout->balance) {
+        plan->balance_rows(&(row_balancing){set.count, layout->depth, set.input, set.pitch,
+                                            set.starts, layout->balance, work->scratch,
+                                            scaled_pitch(layout), scalings});
+        set.input = work->scratch;
+        set.pitch = scaled_pitch(layout);
+        set.starts = NULL;
+    }
+    for (int64_t panel = work->columns.begin; panel < work->columns.end; panel++) {
+        for (int64_t i = 0; i < set.count; i++) {
+            const row_set lone = {1, set.input + (set.starts ? set.starts[i] : i * set.pitch),
+                                  .group_step = set.group_step,
+                                  .first_output =
+                                      set.outputs ? set.outputs[i] : set.first_output + i};
+            scalings[i].sum = 0; /* nothing is paired */
+            multiply_lone_row(plan, work, weights, &lone, &scalings[i], panel);
+        }
+    }
+}
+
 static range columns_of(const weight_layout *layout, range panels) {
     const int64_t last = panels.end - 1;
     return (range){panels.begin / layout->panels * layout->columns +
@@ -238,14 +292,17 @@ static range columns_of(const weight_layout *layout, range panels) {
 void multiply_block(const product_plan *plan, const task *work, const float *weights, range rows,
                     const row_set *sets, int set_count) {
     const bool fetches = plan->streams || rows.begin == work->rows.begin;
-    const bool narrows = narrows_rows(&plan->layout);
+    const bool narrows = narrows_rows(&plan->layout),
+               are_lone = plan->widen && plan->layout.taps == 1 && range_length(rows) <= LONE_ROWS,
+               takes_sets_apart = narrows || are_lone || plan->layout.balance;
     if (plan->bytes) multiply_byte_block(plan, work, sets, set_count, fetches);
-    else if (!plan->layout.balance && !narrows)
-        multiply_plain(plan, work, weights, sets, set_count, fetches);
-    for (int i = 0; narrows && i < set_count; i++)
-        if (sets[i].count) multiply_narrowed(plan, work, weights, sets[i], fetches);
-    for (int i = 0; plan->layout.balance && i < set_count; i++)
-        if (sets[i].count) multiply_in_pairs(plan, work, weights, &sets[i], fetches);
+    else if (!takes_sets_apart) multiply_plain(plan, work, weights, sets, set_count, fetches);
+    for (const row_set *set = sets; takes_sets_apart && set < sets + set_count; set++) {
+        if (!set->count) continue;
+        if (narrows) multiply_narrowed(plan, work, weights, *set, fetches);
+        else if (are_lone) multiply_lone_rows(plan, work, weights, *set);
+        else multiply_in_pairs(plan, work, weights, set, fetches);
+    }
     finish_rows(&plan->output, work, rows, columns_of(&plan->layout, work->columns));
 }
 

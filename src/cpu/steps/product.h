@@ -12,6 +12,7 @@ typedef struct {
     paired_kernel *multiply_paired;
     row_balance_kernel *balance_rows;
     half_kernel *widen;
+    half_row_kernel *multiply_half_row;
     const struct byte_plan *bytes; /* NULL for floats */
     size_t weight_scratch;         /* where widened weights lie in the scratch memory */
     size_t scratch_bytes;          /* at the start of the step's own */
