@@ -4,15 +4,28 @@
 typedef float vf32 __attribute__((vector_size(16)));
 typedef int32_t vi32 __attribute__((vector_size(16)));
 
+/* Only the last vector of a row is short, so these stay out of the kernels' loops. They call
+ * nothing, so the compiler knows that a kernel's registers survive them. */
+#define RARE static __attribute__((noinline, unused))
+typedef float unaligned_float __attribute__((aligned(1), may_alias));
+RARE vf32 load_few(const unaligned_float *source, size_t count) {
+    return (vf32){count > 0 ? source[0] : 0, count > 1 ? source[1] : 0, count > 2 ? source[2] : 0};
+}
+RARE void store_few(unaligned_float *target, vf32 v, size_t count) {
+    if (count > 0) target[0] = v[0];
+    if (count > 1) target[1] = v[1];
+    if (count > 2) target[2] = v[2];
+}
+
 INLINE vf32 vf32_load_partial(const void *source, size_t count) {
-    vf32 v = {0};
-    if (count == VF32_LANES) memcpy(&v, source, sizeof v);
-    else memcpy(&v, source, count * sizeof(float));
+    if (count != VF32_LANES) return load_few(source, count);
+    vf32 v;
+    memcpy(&v, source, sizeof v);
     return v;
 }
 INLINE void vf32_store_partial(void *target, vf32 v, size_t count) {
     if (count == VF32_LANES) memcpy(target, &v, sizeof v);
-    else memcpy(target, &v, count * sizeof(float));
+    else store_few(target, v, count);
 }
 
 INLINE vf32 vf32_permute(vf32 v, vi32 index) {
