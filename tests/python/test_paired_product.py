@@ -48,11 +48,20 @@ HARD_CASES = {
     "huge and tiny rows": lambda x, w: (scaled(scaled(x, 3, 1e30), 5, 1e-30), w),
     "an outlier": lambda x, w: (scaled(x, np.s_[:, 7], 1000), w),
     "two outliers in one pair": lambda x, w: (scaled(x, np.s_[:, [6, 7]], 1000), w),
-    "an outlier that the weights ignore": lambda x, w: (scaled(x, np.s_[:, 7], 1e7), scaled(w, 7, 0)),
-    "inputs in other units": lambda x, w: (x * powers(DEPTH) ** 0.5, w / powers(DEPTH)[:, None] ** 0.5),
+    "an outlier that the weights ignore": lambda x, w: (
+        scaled(x, np.s_[:, 7], 1e7),
+        scaled(w, 7, 0),
+    ),
+    "inputs in other units": lambda x, w: (
+        x * powers(DEPTH) ** 0.5,
+        w / powers(DEPTH)[:, None] ** 0.5,
+    ),
     "outliers in the weights": lambda x, w: (x, scaled(w, np.s_[::50, ::7], 50)),
     "one small column": lambda x, w: (x, scaled(w, np.s_[:, 100], 1e-4)),
-    "columns a little apart": lambda x, w: (x, scaled(scaled(w, np.s_[:, 9], 0.055), np.s_[:, 8], 7)),
+    "columns a little apart": lambda x, w: (
+        x,
+        scaled(scaled(w, np.s_[:, 9], 0.055), np.s_[:, 8], 7),
+    ),
     "all positive": lambda x, w: (np.abs(x), np.abs(w)),
     "positive inputs": lambda x, w: (np.abs(x) + 3, w),
 }
@@ -70,7 +79,9 @@ def test_error_stays_near_the_rounding_of_each_sums_own_terms(case):
 
 def test_selections_and_rows_of_zeros_are_exact():
     x, order = scaled(noise(20, 96), 4, 0), np.random.default_rng(0).permutation(96)
-    np.testing.assert_array_equal(multiply(x, np.eye(96, dtype=np.float32)[:, order])[0], x[:, order])
+    np.testing.assert_array_equal(
+        multiply(x, np.eye(96, dtype=np.float32)[:, order])[0], x[:, order]
+    )
     assert not multiply(x, noise(96, 96))[0][4].any()
 
 
