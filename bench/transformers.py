@@ -10,27 +10,16 @@ they wait. Figures are median milliseconds for one call through each engine's Py
 from __future__ import annotations
 
 import argparse
-import collections
-import multiprocessing
-import os
-import signal
 import statistics
 import subprocess
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from engines import Arrays, Feeds, Run, Setup, relative_error, take_turns
 from numpy.typing import NDArray
 
-Feeds = dict[str, NDArray[Any]]
-Run = Callable[[Feeds], list[NDArray[Any]]]
-
 PEERS = ("onnxruntime", "openvino")
-ROUND_SECONDS = 0.1
 MAX_RELATIVE_ERROR = 1e-3
 DOWNLOADS = {
     "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
@@ -60,9 +49,9 @@ class Case:
     calls: list[Feeds]
     carried: dict[str, int]
 
-    def play(self, run: Run) -> list[NDArray[Any]]:
+    def play(self, run: Run) -> Arrays:
         """Make every call, and return the outputs of the last."""
-        outputs: list[NDArray[Any]] = []
+        outputs: Arrays = []
         for feeds in self.calls:
             outputs = run(feeds | {name: outputs[i] for name, i in self.carried.items() if outputs})
         return outputs
@@ -132,76 +121,10 @@ def find_model(name: str, folder: Path) -> Path:
     return path
 
 
-def open_engine(engine: str, path: Path, threads: int) -> Run:
-    """Load a model in one of the engines, in float32."""
-    if engine == "onnxruntime":
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, 3
-        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-        return lambda feeds: list(session.run(None, feeds))
-    if engine == "openvino":
-        import openvino
-
-        config = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
-        request = openvino.Core().compile_model(path, "CPU", config).create_infer_request()
-        return lambda feeds: list(request.infer(feeds, share_inputs=True).values())
-    import lanner
-
-    model = lanner.load(path, threads=threads)
-    return lambda feeds: list(model.run(feeds).values())
-
-
-def serve(engine: str, path: Path, threads: int, case: Case, pipe: Connection) -> None:
-    """Send the case's outputs, then the time of a round whenever asked."""
-    run = open_engine(engine, path, threads)
-    pipe.send(case.play(run))
-    while pipe.recv():
-        samples: list[float] = []
-        while sum(samples) < ROUND_SECONDS:
-            start = time.perf_counter()
-            case.play(run)
-            samples.append(time.perf_counter() - start)
-        pipe.send(statistics.median(samples) / len(case.calls) * 1e3)
-
-
-def relative_error(found: list[NDArray[Any]], expected: list[NDArray[Any]]) -> float:
-    """Return the largest relative error of any output, in the Euclidean norm."""
-    return max(
-        float(np.linalg.norm(a - b) / np.linalg.norm(b)) if a.shape == b.shape else np.inf
-        for a, b in zip(found, expected, strict=True)
-    )
-
-
 def race(case: Case, path: Path, threads: int, rounds: int) -> tuple[dict[str, float], float]:
     """Return milliseconds for each engine that can run the case, and Lanner's error."""
-    context = multiprocessing.get_context("spawn")
-    workers, outputs = {}, {}
-    samples = collections.defaultdict(list)
-    try:
-        for engine in (*PEERS, "lanner"):
-            ours, theirs = context.Pipe()
-            process = context.Process(target=serve, args=(engine, path, threads, case, theirs))
-            process.start()
-            theirs.close()
-            try:
-                outputs[engine] = ours.recv()
-            except EOFError:
-                continue
-            assert process.pid
-            os.kill(process.pid, signal.SIGSTOP)
-            workers[engine] = (process.pid, ours)
-        for _ in range(rounds):
-            for engine, (pid, pipe) in workers.items():
-                os.kill(pid, signal.SIGCONT)
-                pipe.send(True)
-                samples[engine].append(pipe.recv())
-                os.kill(pid, signal.SIGSTOP)
-    finally:
-        for pid, _ in workers.values():
-            os.kill(pid, signal.SIGKILL)
-    times = {engine: statistics.median(values) for engine, values in samples.items()}
+    totals, outputs = take_turns((*PEERS, "lanner"), Setup(path, threads), case.play, rounds)
+    times = {engine: total / len(case.calls) for engine, total in totals.items()}
     return times, relative_error(outputs["lanner"], outputs["onnxruntime"])
 
 
@@ -239,7 +162,7 @@ def main() -> None:
         times, error = race(case, path, args.threads, args.rounds)
         ratio = min(times[peer] for peer in PEERS if peer in times) / times["lanner"]
         ratios += [ratio] if case.model in DOWNLOADS | EXPORTS else []
-        worst = max(worst, error) if error == error else np.inf
+        worst = max(worst, error)
         cells = "".join(f"{times[e]:12.3f}" if e in times else f"{'-':>12}" for e in engines)
         share = reference_share(case, path, args.threads)
         print(f"{name:20}{cells}{ratio:12.2f}{error:12.1e}{share:12.1%}", flush=True)

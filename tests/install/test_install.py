@@ -135,3 +135,9 @@ def test_only_public_symbols_are_exported(prefix, library, start):
     ]
     assert names
     assert [name for name in names if not name.startswith(start)] == []
+
+
+def test_the_stripped_library_is_small(prefix, tmp_path):
+    (library,) = prefix.rglob("liblanner.so")
+    run("strip", "-o", tmp_path / "stripped.so", library)
+    assert (tmp_path / "stripped.so").stat().st_size < 2_500_000
