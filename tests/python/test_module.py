@@ -79,7 +79,14 @@ def test_arrays_are_read_as_numpy_shows_them(model):
     x = noise(6, 3)
     unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(x.shape)
     repeated = np.broadcast_to(x[0], x.shape)
-    for given in (x[::-2], x.astype(">f4"), unaligned, repeated, memoryview(x), x.view(np.recarray)):
+    for given in (
+        x[::-2],
+        x.astype(">f4"),
+        unaligned,
+        repeated,
+        memoryview(x),
+        x.view(np.recarray),
+    ):
         assert_close(model.run(MappingProxyType({"x": given}))["y"], dense(np.float32(given)))
 
 

@@ -11,7 +11,7 @@
 // NOLINTBEGIN(bugprone-macro-parentheses): i is a name
 #define EACH(i, count)                                                                             \
     for (int64_t group = 0; group < (count); group += GROUP)                                       \
-        for (int64_t lane = 0, i = group; lane < GROUP; lane++, i++)
+        for (int64_t lane = 0, (i) = group; lane < GROUP; lane++, (i)++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 typedef struct {
