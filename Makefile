@@ -73,8 +73,10 @@ $(VENV)/ready: tests/requirements.txt | test-packages
 ifneq ($(filter-out all run clean,$(MAKECMDGOALS)),)
 export CMAKE_C_COMPILER_LAUNCHER = ccache
 export CCACHE_DIR ?= $(CURDIR)/build/ccache
-# With relative paths and the same options, a copy of the sources hits the cache too.
+# With relative paths, the same options and the same name for the compiler (a wheel would call it
+# gcc), a copy of the sources hits the cache too.
 export CCACHE_BASEDIR = /
+export CC := $(CC)
 export SKBUILD_BUILD_DIR = build
 export CMAKE_ARGS = -DLANNER_WERROR=ON
 endif
