@@ -7,6 +7,7 @@
 #include "ops/layer.h"
 #include "ops/movement.h"
 #include "ops/quantized_layer.h"
+#include "ops/rank.h"
 #include "ops/recurrent.h"
 #include "ops/reduce.h"
 
@@ -43,7 +44,7 @@ static const struct {
     {&attention_operator, attention_steps},
     {&normalize_operator, normalize_steps},
     {&recurrent_operator, recurrent_steps},
-    {&gather_operator, lookup_steps},
+    {&top_operator, top_steps},
     {&unary_operator, mixed_steps},
     {&binary_operator, mixed_steps},
     {&cast_operator, mixed_steps},
@@ -82,9 +83,14 @@ typedef struct {
 static lanner_status run_reference_step(const task *work) {
     const reference_step *settings = work->settings;
     const node *self = settings->node;
-    const operands call = {self, (const void *const *)work->data, work->data + self->input_count,
-                           work->scratch, settings->threads};
-    return run_reference(&call, work->error);
+    const operands call = {self,
+                           (const void *const *)work->data,
+                           work->data + self->input_count,
+                           work->scratch,
+                           settings->threads,
+                           work->rows.begin,
+                           work->rows.end};
+    return self->op->reference(&call, work->error);
 }
 
 step *add_dense_step(lowering *lower, const char *kernel, step_function *run, const void *settings,
@@ -110,8 +116,10 @@ step *add_dense_step(lowering *lower, const char *kernel, step_function *run, co
 static void lower_to_reference(lowering *lower, const node *self) {
     reference_step *settings = BUILD_NEW(lower->build, reference_step, 1);
     const char *kernel = self->op->kernel ? self->op->kernel : "reference";
-    step *added = add_dense_step(lower, kernel, run_reference_step, settings, 1);
+    const work_split split = self->op->split ? self->op->split(self) : (work_split){1};
+    step *added = add_dense_step(lower, kernel, run_reference_step, settings, split.parts);
     if (!added) return;
+    if (self->op->split) added->cell_cost = split.cycles;
     *settings = (reference_step){self, lower->target->threads};
     added->scratch_bytes = node_scratch_bytes(self);
     added->exact_denormals = true;

@@ -86,7 +86,12 @@ size_t node_scratch_bytes(const node *self) {
 }
 
 lanner_status run_reference(const operands *call, lanner_error *error) {
-    for (size_t i = 0; i < call->node->output_count; i++)
-        if (call->node->outputs[i]->count) return call->node->op->reference(call, error);
+    const node *self = call->node;
+    for (size_t i = 0; i < self->output_count; i++) {
+        if (!self->outputs[i]->count) continue;
+        operands whole = *call;
+        if (self->op->split) whole.end = self->op->split(self).parts;
+        return self->op->reference(&whole, error);
+    }
     return LANNER_OK;
 }

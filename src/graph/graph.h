@@ -48,9 +48,16 @@ typedef struct {
     const node *node;
     const void *const *inputs; /* NULL where the input is absent */
     void *const *outputs;
-    void *scratch; /* of the size that the operator asked for */
-    int threads;   /* for a kernel that shares out its own work; 0 stands for 1 */
+    void *scratch;      /* of the size that the operator asked for */
+    int threads;        /* for a kernel that shares out its own work; 0 stands for 1 */
+    int64_t begin, end; /* the parts to do, of an operator that has `split` */
 } operands;
+
+/* Parts of a node's work that threads may do in any order, each thread with its own scratch. */
+typedef struct {
+    int64_t parts;
+    double cycles; /* of each, roughly */
+} work_split;
 
 /* What an operator means. A core operator has `shape` and `reference`. A composite has `expand`
  * alone, and is gone from concrete graphs. Loop has neither: the runtime runs it. */
@@ -69,6 +76,7 @@ typedef struct {
     const char *kernel; /* optional: what profiles call `reference`, where that is tuned already */
     size_t (*scratch_bytes)(const node *self);   /* optional */
     uint64_t (*multiply_adds)(const node *self); /* optional */
+    work_split (*split)(const node *self); /* optional; not called when every output is empty */
     /* Optional. Given that each of its non-constant inputs and its outputs has a first axis of 1:
      * would the node treat every index of that axis apart, were it N in all of them? */
     bool (*keeps_items_apart)(const node *self);
@@ -136,7 +144,7 @@ lanner_status blame_node(lanner_error *error, const char *kind, const char *name
 
 uint64_t node_multiply_adds(const node *self);
 size_t node_scratch_bytes(const node *self);
-/* Runs the reference kernel, unless there is nothing to write. */
+/* Runs all of the reference kernel, unless there is nothing to write. */
 lanner_status run_reference(const operands *call, lanner_error *error);
 
 #endif

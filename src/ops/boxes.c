@@ -3,7 +3,6 @@
 
 #include "base/sizes.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 
 #define DEEPEST_PARTITION 64
@@ -61,25 +60,25 @@ static bool overlaps(const box_block *kept, size_t count, scored_box box, float 
     return found;
 }
 
+bool keep_box(scored_box box, size_t kept, float threshold, void *scratch) {
+    const float area = (box.right - box.left) * (box.bottom - box.top);
+    box_block *blocks = scratch, *last = &blocks[kept / BLOCK];
+    const size_t slot = kept % BLOCK;
+    for (const box_block *block = blocks; block < last; block++)
+        if (overlaps(block, BLOCK, box, area, threshold)) return false;
+    if (overlaps(last, slot, box, area, threshold)) return false;
+    last->left[slot] = box.left;
+    last->top[slot] = box.top;
+    last->right[slot] = box.right;
+    last->bottom[slot] = box.bottom;
+    last->area[slot] = area;
+    return true;
+}
+
 size_t suppress_overlaps(scored_box *boxes, size_t count, size_t most, float threshold,
                          void *scratch) {
-    box_block *blocks = scratch;
     size_t kept = 0;
-    for (size_t i = 0; i < count && kept < most; i++) {
-        const scored_box box = boxes[i];
-        const float area = (box.right - box.left) * (box.bottom - box.top);
-        box_block *last = &blocks[kept / BLOCK];
-        const size_t slot = kept % BLOCK;
-        bool suppressed = false;
-        for (const box_block *block = blocks; block < last && !suppressed; block++)
-            suppressed = overlaps(block, BLOCK, box, area, threshold);
-        if (suppressed || overlaps(last, slot, box, area, threshold)) continue;
-        last->left[slot] = box.left;
-        last->top[slot] = box.top;
-        last->right[slot] = box.right;
-        last->bottom[slot] = box.bottom;
-        last->area[slot] = area;
-        boxes[kept++] = box;
-    }
+    for (size_t i = 0; i < count && kept < most; i++)
+        if (keep_box(boxes[i], kept, threshold, scratch)) boxes[kept++] = boxes[i];
     return kept;
 }

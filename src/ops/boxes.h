@@ -2,6 +2,7 @@
 #ifndef LANNER_OPS_BOXES_H
 #define LANNER_OPS_BOXES_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -18,6 +19,8 @@ size_t rank_boxes(scored_box *boxes, size_t count, size_t most);
  * kept one is at most `threshold`. Returns their number. */
 size_t suppress_overlaps(scored_box *boxes, size_t count, size_t most, float threshold,
                          void *scratch);
+/* One turn of that: adds the box to the `kept` ones in the scratch, unless they suppress it. */
+bool keep_box(scored_box box, size_t kept, float threshold, void *scratch);
 size_t suppression_scratch_bytes(size_t count);
 
 #endif

@@ -53,6 +53,19 @@ static void add_row(const operands *call, int64_t first, int64_t length) {
     }
 }
 
+/* The usual case, whose one total stays in a register. */
+static void sum_floats(const float *input, float *output, int64_t count) {
+    double total = 0;
+    for (int64_t i = 0; i < count; i++) output[i] = (float)(total += input[i]);
+}
+
+static work_split cumulate_split(const node *self) {
+    const value *input = self->inputs[0];
+    const int64_t blocks =
+        shape_product(input->shape, 0, ((const cumulate_settings *)self->settings)->axis);
+    return (work_split){blocks, 3 * (double)input->count / (double)blocks};
+}
+
 static lanner_status cumulate_reference(const operands *call, lanner_error *error) {
     (void)error;
     static const double identities[] = {0, 1, -INFINITY};
@@ -63,7 +76,15 @@ static lanner_status cumulate_reference(const operands *call, lanner_error *erro
         type_is_float(input->type)
             ? (accumulator){identities[settings->function]}
             : (accumulator){.integer = settings->function == CUMULATE_PRODUCT};
-    for (int64_t block = 0; block < (int64_t)input->count; block += size * length) {
+    const bool is_plain_sum = input->type == LANNER_FLOAT32 && settings->function == CUMULATE_SUM &&
+                              length == 1 && !settings->exclusive && !settings->reverse;
+    for (int64_t part = call->begin; part < call->end; part++) {
+        const int64_t block = part * size * length;
+        if (is_plain_sum) {
+            sum_floats((const float *)call->inputs[0] + block, (float *)call->outputs[0] + block,
+                       size);
+            continue;
+        }
         for (int64_t i = 0; i < length; i++) ((accumulator *)call->scratch)[i] = start;
         for (int64_t row = 0; row < size; row++)
             add_row(call, block + (settings->reverse ? size - 1 - row : row) * length, length);
@@ -76,4 +97,5 @@ const operator_record cumulate_operator = {.name = "Cumulate",
                                            .required_inputs = 1,
                                            .shape = cumulate_shape,
                                            .reference = cumulate_reference,
-                                           .scratch_bytes = cumulate_scratch};
+                                           .scratch_bytes = cumulate_scratch,
+                                           .split = cumulate_split};

@@ -272,8 +272,17 @@ static lanner_status gather_shape(node *self, lanner_error *error) {
     return LANNER_OK;
 }
 
-lanner_status gather_slices(const operands *call, int64_t begin, int64_t end, lanner_error *error) {
+/* The output has a slice for each index and each outer position. */
+static work_split gather_split(const node *self) {
+    const int64_t slices =
+        shape_product(self->inputs[0]->shape, 0, axis_of(self)) * (int64_t)self->inputs[1]->count;
+    return (work_split){slices, 0.4 * (double)self->outputs[0]->count / (double)slices + 10};
+}
+
+static lanner_status gather_reference(const operands *call, lanner_error *error) {
     const node *self = call->node;
+    const int64_t end = call->end;
+    int64_t begin = call->begin;
     const value *input = self->inputs[0], *indices = self->inputs[1];
     const int axis = axis_of(self);
     const int64_t size = input->shape[axis], count = (int64_t)indices->count;
@@ -298,12 +307,6 @@ lanner_status gather_slices(const operands *call, int64_t begin, int64_t end, la
     return LANNER_OK;
 }
 
-static lanner_status gather_reference(const operands *call, lanner_error *error) {
-    const node *self = call->node;
-    const int64_t blocks = shape_product(self->inputs[0]->shape, 0, axis_of(self));
-    return gather_slices(call, 0, blocks * (int64_t)self->inputs[1]->count, error);
-}
-
 /* The output's first axis is that of the indices when gathering along axis 0, else that of x. */
 static bool gather_keeps_items(const node *self) {
     if (axis_of(self) != 0) return only_first_input_varies(self);
@@ -315,6 +318,8 @@ const operator_record gather_operator = {.name = "Gather",
                                          .required_inputs = 2,
                                          .shape = gather_shape,
                                          .reference = gather_reference,
+                                         .kernel = "lookup",
+                                         .split = gather_split,
                                          .keeps_items_apart = gather_keeps_items};
 
 static value *emit_with_shape(builder *build, const operator_record *op, value *x, int rank,
@@ -334,6 +339,36 @@ value *emit_reshape(builder *build, value *x, int rank, const int64_t *shape) {
 
 value *emit_expand(builder *build, value *x, int rank, const int64_t *shape) {
     return emit_with_shape(build, &expand_operator, x, rank, shape);
+}
+
+/* Puts a broadcast axis before each repeated one, for as many at once as the rank allows. */
+value *emit_tile(builder *build, value *x, const int64_t *repeats) {
+    const int axes = x->rank;
+    for (int next = 0; next < axes && build_ok(build);) {
+        if (repeats[next] == 1) {
+            next++;
+            continue;
+        }
+        int64_t own[MAX_RANK], spread[MAX_RANK], tiled[MAX_RANK];
+        int rank = 0;
+        for (int axis = 0; axis < axes; axis++) {
+            const int64_t size = tiled[axis] = x->shape[axis];
+            const bool is_due = axis == next && (repeats[axis] == 1 || rank + 2 <= MAX_RANK);
+            const bool is_repeated = is_due && repeats[axis] != 1;
+            next += is_due;
+            if (is_repeated) {
+                own[rank] = 1, spread[rank++] = repeats[axis];
+                tiled[axis] =
+                    (int64_t)MIN(size_product((size_t)size, (size_t)repeats[axis]), INT64_MAX);
+            }
+            /* The first axis stays apart, as it may be a batch. */
+            if (is_repeated || rank < 2) own[rank++] = 1;
+            spread[rank - 1] = own[rank - 1] *= size;
+        }
+        x = emit_expand(build, emit_reshape(build, x, rank, own), rank, spread);
+        x = emit_reshape(build, x, axes, tiled);
+    }
+    return x;
 }
 
 value *emit_transpose(builder *build, value *x, const int *order) {

@@ -34,12 +34,11 @@ extern const operator_record concat_operator;
 extern const operator_record pad_operator; /* x, and one element to fill with; zero if absent */
 /* x, indices (int32 or int64; negative ones count from the end; any outside is an error) */
 extern const operator_record gather_operator;
-/* A part of its reference kernel. The output has a slice for each index and each outer position. */
-lanner_status gather_slices(const operands *call, int64_t begin, int64_t end, lanner_error *error);
 
 /* Each returns x itself where nothing would change. */
 value *emit_reshape(builder *build, value *x, int rank, const int64_t *shape);
 value *emit_expand(builder *build, value *x, int rank, const int64_t *shape);
+value *emit_tile(builder *build, value *x, const int64_t *repeats); /* one for each axis */
 value *emit_transpose(builder *build, value *x, const int *order);
 value *emit_slice(builder *build, value *x, const slice_settings *settings);
 value *emit_slice_axis(builder *build, value *x, int axis, int64_t start, int64_t count);

@@ -25,7 +25,7 @@ uint64_t order_key(lanner_type type, const void *data, int64_t index) {
 }
 
 static bool is_worse(ranked a, ranked b) {
-    return a.key != b.key ? a.key < b.key : a.index > b.index;
+    return (a.key < b.key) | ((a.key == b.key) & (a.index > b.index)); /* with no branch to guess */
 }
 
 static void sift_down(ranked *heap, size_t count, size_t at, ranked entry) {
@@ -37,17 +37,14 @@ static void sift_down(ranked *heap, size_t count, size_t at, ranked entry) {
     heap[at] = entry;
 }
 
-static void make_heap(ranked *heap, size_t count) {
+void make_heap(ranked *heap, size_t count) {
     for (size_t i = count / 2; i-- > 0;) sift_down(heap, count, i, heap[i]);
 }
 
-void sort_ranked(ranked *entries, size_t count) {
-    make_heap(entries, count);
-    while (count-- > 1) {
-        const ranked last = entries[count];
-        entries[count] = entries[0];
-        sift_down(entries, count, 0, last);
-    }
+ranked pop_worst(ranked *heap, size_t count) {
+    const ranked worst = heap[0];
+    sift_down(heap, count - 1, 0, heap[count - 1]);
+    return worst;
 }
 
 static lanner_status top_shape(node *self, lanner_error *error) {
@@ -77,29 +74,7 @@ static int64_t skip_worse(const float *row, int64_t at, int64_t size, float boun
     return at;
 }
 
-/* The first best float of each of a vector's worth of neighbouring columns, as in an ArgMax over
- * the classes of every pixel. Returns false, having written nothing, if it meets a NaN. */
-static bool select_in_columns(const operands *call, int64_t first, int64_t step, int64_t size,
-                              int64_t target) {
-    const float *column = (const float *)call->inputs[0] + first;
-    const bool smallest = ((const top_settings *)call->node->settings)->smallest;
-    vf32 best = vf32_load(column);
-    vi32 index = {0}, ordered = best == best;
-    for (int32_t i = 1; i < size; i++) {
-        const vf32 x = vf32_load(column + i * step);
-        const vi32 better = smallest ? x < best : x > best;
-        best = vf32_select(better, x, best);
-        index = vi32_select(better, vi32_splat(i), index);
-        ordered &= x == x;
-    }
-    if (vi32_bits(~ordered)) return false;
-    vf32_store((float *)call->outputs[0] + target, best);
-    for (int lane = 0; lane < VF32_LANES; lane++)
-        ((int64_t *)call->outputs[1])[target + lane] = index[lane];
-    return true;
-}
-
-/* Leaves the best of `size` elements, `step` apart, in the scratch. */
+/* Leaves the best of `size` elements, `step` apart, as a heap in the scratch. */
 static void select_best(const operands *call, int64_t first, int64_t step, int64_t size) {
     const top_settings *top = call->node->settings;
     const lanner_type type = call->node->inputs[0]->type;
@@ -116,7 +91,13 @@ static void select_best(const operands *call, int64_t first, int64_t step, int64
         const uint64_t key = order_key(type, call->inputs[0], first + i * step) ^ flip;
         if (key > heap->key) sift_down(heap, (size_t)top->count, 0, (ranked){key, i});
     }
-    if (top->count > 1) sort_ranked(heap, (size_t)top->count);
+}
+
+static work_split top_split(const node *self) {
+    const top_settings *top = self->settings;
+    const int64_t size = self->inputs[0]->shape[top->axis];
+    return (work_split){(int64_t)self->inputs[0]->count / size,
+                        2 * (double)size + 200 * (double)top->count};
 }
 
 static lanner_status top_reference(const operands *call, lanner_error *error) {
@@ -126,27 +107,19 @@ static lanner_status top_reference(const operands *call, lanner_error *error) {
     const int64_t size = input->shape[top->axis];
     const int64_t inner = shape_product(input->shape, top->axis + 1, input->rank);
     const size_t bytes = lanner_type_size(input->type);
-    const ranked *best = call->scratch;
-    const bool by_vectors =
-        input->type == LANNER_FLOAT32 && top->count == 1 && !top->prefers_last && size <= INT32_MAX;
-    for (int64_t outer = 0; outer < shape_product(input->shape, 0, top->axis); outer++)
-        for (int64_t column = 0; column < inner; column++) {
-            const int64_t first = outer * size * inner + column;
-            if (by_vectors && inner - column >= VF32_LANES &&
-                select_in_columns(call, first, inner, size, outer * inner + column)) {
-                column += VF32_LANES - 1;
-                continue;
-            }
-            select_best(call, first, inner, size);
-            for (int64_t i = 0; i < top->count; i++) {
-                const int64_t index = top->prefers_last ? size - 1 - best[i].index : best[i].index;
-                const size_t target = (size_t)((outer * top->count + i) * inner + column);
-                ((int64_t *)call->outputs[1])[target] = index;
-                memcpy((char *)call->outputs[0] + target * bytes,
-                       (const char *)call->inputs[0] + (size_t)(first + index * inner) * bytes,
-                       bytes);
-            }
+    for (int64_t part = call->begin; part < call->end; part++) {
+        const int64_t outer = part / inner, column = part % inner,
+                      first = outer * size * inner + column;
+        select_best(call, first, inner, size);
+        for (int64_t i = top->count; i-- > 0;) {
+            const int64_t place = pop_worst(call->scratch, (size_t)i + 1).index;
+            const int64_t index = top->prefers_last ? size - 1 - place : place;
+            const size_t target = (size_t)((outer * top->count + i) * inner + column);
+            ((int64_t *)call->outputs[1])[target] = index;
+            memcpy((char *)call->outputs[0] + target * bytes,
+                   (const char *)call->inputs[0] + (size_t)(first + index * inner) * bytes, bytes);
         }
+    }
     return LANNER_OK;
 }
 
@@ -160,4 +133,5 @@ const operator_record top_operator = {.name = "TopK",
                                       .shape = top_shape,
                                       .reference = top_reference,
                                       .scratch_bytes = top_scratch,
+                                      .split = top_split,
                                       .keeps_items_apart = top_keeps_items};

@@ -22,7 +22,8 @@ typedef struct {
     int64_t index;
 } ranked;
 
-/* By falling key, and then by rising index. */
-void sort_ranked(ranked *entries, size_t count);
+/* The root of a heap is its worst entry: the least key, and of those the greatest index. */
+void make_heap(ranked *heap, size_t count);
+ranked pop_worst(ranked *heap, size_t count);
 
 #endif

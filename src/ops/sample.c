@@ -67,25 +67,46 @@ static void add_axis(const sample_settings *settings, double position, int64_t s
     }
 }
 
-static lanner_status sample_reference(const operands *call, lanner_error *error) {
-    (void)error;
+static work_split sample_split(const node *self) {
+    const value *y = self->outputs[0];
+    return (work_split){shape_product(y->shape, 0, y->rank - 1),
+                        80 + (double)y->shape[y->rank - 1]};
+}
+
+static void find_taps(const operands *call, int64_t point, int64_t item, tap_list *taps) {
     const sample_settings *settings = call->node->settings;
     const value *x = call->node->inputs[0], *grid = call->node->inputs[1];
     const int axes = x->rank - 2;
-    memset(call->outputs[0], 0, value_bytes(call->node->outputs[0]));
-    const int64_t points = shape_product(grid->shape, 1, grid->rank - 1);
-    tap_list lists[2];
-    for (int64_t item = 0; item < x->shape[0]; item++)
-        for (int64_t point = 0; point < points; point++) {
-            lists[0].count = 1, lists[0].pixels[0] = item, lists[0].weights[0] = 1;
-            for (int axis = 0; axis < axes; axis++) {
-                const int64_t at =
-                    (item * points + point) * axes + (settings->in_cells ? axis : axes - 1 - axis);
-                add_axis(settings, real_at(grid->type, call->inputs[1], at), x->shape[axis + 1],
-                         &lists[axis % 2], &lists[!(axis % 2)]);
-            }
-            add_taps(call, &lists[axes % 2], item * points + point);
+    tap_list spare, *lists[] = {taps, &spare}, *first = lists[axes % 2];
+    first->count = 1, first->pixels[0] = item, first->weights[0] = 1;
+    for (int axis = 0; axis < axes; axis++) {
+        const int64_t at = point * axes + (settings->in_cells ? axis : axes - 1 - axis);
+        add_axis(settings, real_at(grid->type, call->inputs[1], at), x->shape[axis + 1],
+                 lists[(axes - axis) % 2], lists[(axes - axis - 1) % 2]);
+    }
+}
+
+/* Taps are found for a batch of points first, so that the reads of their pixels overlap. */
+static lanner_status sample_reference(const operands *call, lanner_error *error) {
+    (void)error;
+    enum { BATCH = 8, PREFETCHED_BYTES = 256 };
+    const value *y = call->node->outputs[0];
+    const size_t pixel_bytes = (size_t)y->shape[y->rank - 1] * lanner_type_size(y->type);
+    const int64_t points = shape_product(y->shape, 1, y->rank - 1);
+    tap_list lists[BATCH];
+    for (int64_t first = call->begin; first < call->end; first += BATCH) {
+        const int64_t count = MIN(call->end - first, BATCH);
+        for (int64_t i = 0; i < count; i++) {
+            find_taps(call, first + i, (first + i) / points, &lists[i]);
+            for (int tap = 0; tap < lists[i].count; tap++)
+                for (size_t at = 0; at < MIN(pixel_bytes, PREFETCHED_BYTES); at += CACHE_LINE)
+                    __builtin_prefetch((const char *)call->inputs[0] +
+                                       (size_t)lists[i].pixels[tap] * pixel_bytes + at);
         }
+        memset((char *)call->outputs[0] + (size_t)first * pixel_bytes, 0,
+               (size_t)count * pixel_bytes);
+        for (int64_t i = 0; i < count; i++) add_taps(call, &lists[i], first + i);
+    }
     return LANNER_OK;
 }
 
@@ -98,6 +119,7 @@ static const operator_record pixel_sample_operator = {.name = "GridSample",
                                                       .required_inputs = 2,
                                                       .shape = sample_shape,
                                                       .reference = sample_reference,
+                                                      .split = sample_split,
                                                       .keeps_items_apart = sample_keeps_items};
 
 static void expand_sample(builder *build, const node *self, value **outputs) {

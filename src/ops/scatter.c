@@ -1,15 +1,18 @@
-/* The records of Locate, which turns coordinates into offsets, and of Scatter. */
+/* The records of Locate, which turns coordinates into offsets or elements, and of Scatter. */
 #include "ops/scatter.h"
 
+#include "base/simd/simd.h"
 #include "ops/checks.h"
 #include "ops/elements.h"
 #include "ops/functions.h"
+#include "ops/movement.h"
 #include "ops/walk.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-/* An offset is the output's own position times `own`, plus `width` coordinates times `steps`. */
+/* An offset is the output's own position times `own`, plus `width` coordinates times `steps`.
+ * Given a second input, Locate gives the elements that it has at those offsets. */
 typedef struct {
     int rank, width;
     placement own;
@@ -20,8 +23,9 @@ static lanner_status locate_shape(node *self, lanner_error *error) {
     const value *indices = self->inputs[0];
     if (indices->type != LANNER_INT32)
         TRY(expect_type(self, indices, "the indices", LANNER_INT64, error));
-    set_shape(self->outputs[0], LANNER_INT64, ((const locate_settings *)self->settings)->rank,
-              indices->shape);
+    const value *table = input_at(self, 1);
+    set_shape(self->outputs[0], table ? table->type : LANNER_INT64,
+              ((const locate_settings *)self->settings)->rank, indices->shape);
     return LANNER_OK;
 }
 
@@ -32,26 +36,55 @@ static lanner_status refuse_index(const node *self, int64_t index, int64_t least
                       size - 1, index);
 }
 
+static work_split locate_split(const node *self) {
+    return (work_split){(int64_t)self->outputs[0]->count, 3};
+}
+
+/* Outputs `begin` to `end` lie along the last axis. Inlined with constants for the usual cases.
+ * With a `size` of 0 it writes offsets. */
+INLINE lanner_status locate_run(const operands *call, int64_t begin, int64_t end, int64_t own,
+                                int width, bool is_wide, size_t size, lanner_error *error) {
+    const locate_settings *settings = call->node->settings;
+    const int64_t own_step = settings->rank ? settings->own.strides[settings->rank - 1] : 0;
+    const int64_t first_size = settings->sizes[0], first_step = settings->steps[0];
+    const void *indices = call->inputs[0];
+    const char *table = size ? call->inputs[1] : NULL;
+    char *output = call->outputs[0];
+    for (int64_t i = begin; i < end; i++, own += own_step) {
+        int64_t offset = own;
+        for (int j = 0; j < width; j++) {
+            const int64_t bound = j ? settings->sizes[j] : first_size, at = i * width + j;
+            int64_t index =
+                is_wide ? ((const int64_t *)indices)[at] : ((const int32_t *)indices)[at];
+            if (__builtin_expect((uint64_t)index >= (uint64_t)bound, 0)) {
+                if (index < -bound || index >= bound)
+                    return refuse_index(call->node, index, -bound, bound, error);
+                index += bound;
+            }
+            offset += index * (j ? settings->steps[j] : first_step);
+        }
+        if (size) memcpy(output + (size_t)i * size, table + (size_t)offset * size, size);
+        else ((int64_t *)output)[i] = offset;
+    }
+    return LANNER_OK;
+}
+
 static lanner_status locate_reference(const operands *call, lanner_error *error) {
     const locate_settings *settings = call->node->settings;
     const value *output = call->node->outputs[0];
     const bool is_wide = call->node->inputs[0]->type == LANNER_INT64;
-    int64_t *offsets = call->outputs[0], next = 0;
-    walker walk;
-    for (bool more = first_run(&walk, output->rank, output->shape, &settings->own, 1); more;
-         more = next_run(&walk))
-        for (int64_t i = 0; i < walk.length; i++) {
-            int64_t offset = walk.offset[0] + i * walk.step[0];
-            for (int j = 0; j < settings->width; j++, next++) {
-                const int64_t size = settings->sizes[j];
-                const int64_t index = is_wide ? ((const int64_t *)call->inputs[0])[next]
-                                              : ((const int32_t *)call->inputs[0])[next];
-                if (index < -size || index >= size)
-                    return refuse_index(call->node, index, -size, size, error);
-                offset += (index < 0 ? index + size : index) * settings->steps[j];
-            }
-            *offsets++ = offset;
-        }
+    const size_t size = input_at(call->node, 1) ? lanner_type_size(output->type) : 0;
+    const int64_t length = output->rank ? output->shape[output->rank - 1] : 1;
+    for (int64_t begin = call->begin, end; begin < call->end; begin = end) {
+        end = MIN(begin - begin % length + length, call->end);
+        int64_t own = 0, rest = begin;
+        for (int axis = output->rank - 1; axis >= 0; rest /= output->shape[axis--])
+            own += rest % output->shape[axis] * settings->own.strides[axis];
+        TRY(size == 4 && is_wide ? locate_run(call, begin, end, own, 1, true, 4, error)
+            : size == 4          ? locate_run(call, begin, end, own, 1, false, 4, error)
+            : size == 8          ? locate_run(call, begin, end, own, 1, is_wide, 8, error)
+                        : locate_run(call, begin, end, own, settings->width, is_wide, size, error));
+    }
     return LANNER_OK;
 }
 
@@ -59,7 +92,8 @@ static const operator_record locate_operator = {.name = "Locate",
                                                 .settings_size = sizeof(locate_settings),
                                                 .required_inputs = 1,
                                                 .shape = locate_shape,
-                                                .reference = locate_reference};
+                                                .reference = locate_reference,
+                                                .split = locate_split};
 
 static value *refuse_indices(builder *build, const value *x, const value *indices) {
     build_fail(build, LANNER_INVALID_SHAPE, "indices of shape %s do not fit data of shape %s",
@@ -68,14 +102,25 @@ static value *refuse_indices(builder *build, const value *x, const value *indice
     return failed_value();
 }
 
-value *emit_element_offsets(builder *build, const value *x, int axis, value *indices) {
+static value *locate_along(builder *build, const value *x, int axis, value *indices, value *table) {
     bool fits = indices->rank == x->rank && axis < x->rank;
     for (int i = 0; fits && i < x->rank; i++) fits = i == axis || indices->shape[i] <= x->shape[i];
     if (!fits) return refuse_indices(build, x, indices);
     locate_settings settings = {x->rank, 1, dense_placement(x->rank, x->shape), {x->shape[axis]}};
     settings.steps[0] = settings.own.strides[axis];
     settings.own.strides[axis] = 0;
-    return emit(build, &locate_operator, &settings, INPUTS(indices));
+    return emit(build, &locate_operator, &settings, INPUTS(indices, table));
+}
+
+value *emit_element_offsets(builder *build, const value *x, int axis, value *indices) {
+    return locate_along(build, x, axis, indices, NULL);
+}
+
+value *emit_gather_elements(builder *build, value *x, int axis, value *indices) {
+    if (!is_constant(indices)) return locate_along(build, x, axis, indices, x);
+    /* The offsets fold, and leave a Gather, which every back end has. */
+    return emit_gather(build, emit_reshape(build, x, SHAPE((int64_t)x->count)), 0,
+                       emit_element_offsets(build, x, axis, indices));
 }
 
 value *emit_tuple_offsets(builder *build, const value *x, int shared, value *indices) {

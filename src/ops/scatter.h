@@ -7,6 +7,8 @@
 
 /* For each index, the offset in x of the element at its own position but for `axis`. */
 value *emit_element_offsets(builder *build, const value *x, int axis, value *indices);
+/* The elements at those offsets. */
+value *emit_gather_elements(builder *build, value *x, int axis, value *indices);
 
 /* The last axis of `indices` holds coordinates along the axes of x that follow the `shared` first
  * ones, which both have. Gives offsets in x flattened up to the last of those axes. */

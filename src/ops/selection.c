@@ -122,9 +122,6 @@ const operator_record unique_operator = {.name = "Unique",
                                          .reference = unique_reference,
                                          .scratch_bytes = unique_scratch};
 
-/* A box's label, a float, holds its index. */
-#define MAX_BOXES (1 << 24)
-
 static lanner_status suppression_shape(node *self, lanner_error *error) {
     suppression_settings *settings = self->settings;
     const value *boxes = self->inputs[0], *scores = self->inputs[1];
@@ -133,19 +130,18 @@ static lanner_status suppression_shape(node *self, lanner_error *error) {
     for (size_t i = 2; i < 4; i++)
         TRY(expect_elements(self, self->inputs[i], "a threshold", 1, error));
     if (boxes->rank != 3 || scores->rank != 3 || boxes->shape[2] != 4 ||
-        boxes->shape[0] != scores->shape[0] || boxes->shape[1] != scores->shape[2] ||
-        boxes->shape[1] > MAX_BOXES)
-        return node_error(error, LANNER_INVALID_SHAPE, self,
-                          "expected boxes [batch, N, 4] and scores [batch, classes, N] with N up "
-                          "to %d, found %s and %s",
-                          MAX_BOXES, format_shape(boxes->rank, boxes->shape).text,
-                          format_shape(scores->rank, scores->shape).text);
+        boxes->shape[0] != scores->shape[0] || boxes->shape[1] != scores->shape[2])
+        return node_error(
+            error, LANNER_INVALID_SHAPE, self,
+            "expected boxes [batch, N, 4] and scores [batch, classes, N], found %s and %s",
+            format_shape(boxes->rank, boxes->shape).text,
+            format_shape(scores->rank, scores->shape).text);
     settings->most = clamp(settings->most, 0, boxes->shape[1]);
     return give_shapes(self, SHAPE(scores->shape[0] * scores->shape[1] * settings->most, 3));
 }
 
 static size_t candidate_bytes(size_t count) {
-    return (size_t)round_up((int64_t)(count * (sizeof(ranked) + sizeof(scored_box))), CACHE_LINE);
+    return (size_t)round_up((int64_t)(count * sizeof(ranked)), CACHE_LINE);
 }
 
 static size_t suppression_scratch(const node *self) {
@@ -153,14 +149,20 @@ static size_t suppression_scratch(const node *self) {
     return candidate_bytes(count) + suppression_scratch_bytes(count);
 }
 
-static scored_box read_box(const float *box, bool centred, int64_t index) {
+static scored_box read_box(const float *box, bool centred) {
     if (centred)
-        return (scored_box){(float)index,        0,
-                            box[0] - box[2] / 2, box[1] - box[3] / 2,
-                            box[0] + box[2] / 2, box[1] + box[3] / 2};
-    return (scored_box){(float)index,          0,
-                        fminf(box[1], box[3]), fminf(box[0], box[2]),
-                        fmaxf(box[1], box[3]), fmaxf(box[0], box[2])};
+        return (scored_box){0,
+                            0,
+                            box[0] - box[2] / 2,
+                            box[1] - box[3] / 2,
+                            box[0] + box[2] / 2,
+                            box[1] + box[3] / 2};
+    return (scored_box){0,
+                        0,
+                        fminf(box[1], box[3]),
+                        fminf(box[0], box[2]),
+                        fmaxf(box[1], box[3]),
+                        fmaxf(box[0], box[2])};
 }
 
 static lanner_status suppression_reference(const operands *call, lanner_error *error) {
@@ -169,26 +171,27 @@ static lanner_status suppression_reference(const operands *call, lanner_error *e
     const int64_t *shape = call->node->inputs[1]->shape, count = shape[2];
     const float *overlap = call->inputs[2], *least = call->inputs[3];
     int64_t *rows = call->outputs[0], found = 0;
-    ranked *order = call->scratch;
+    ranked *heap = call->scratch;
+    void *kept_boxes = (char *)heap + candidate_bytes((size_t)count);
     for (int64_t list = 0; settings->most && list < shape[0] * shape[1]; list++) {
         const int64_t item = list / shape[1];
         const float *scores = (const float *)call->inputs[1] + list * count;
         const float *boxes = (const float *)call->inputs[0] + item * count * 4;
-        scored_box *candidates = (scored_box *)(order + count);
-        size_t passed = 0;
+        size_t left = 0, kept = 0;
+        /* Inverted, so that the best box is the heap's root. Only those that are looked at get
+         * sorted. */
         for (int64_t i = 0; i < count; i++)
             if (!least || scores[i] > *least)
-                order[passed++] = (ranked){order_key(LANNER_FLOAT32, scores, i), i};
-        sort_ranked(order, passed);
-        for (size_t i = 0; i < passed; i++)
-            candidates[i] = read_box(boxes + order[i].index * 4, settings->centred, order[i].index);
-        const size_t kept =
-            suppress_overlaps(candidates, passed, (size_t)settings->most, overlap ? *overlap : 0,
-                              (char *)order + candidate_bytes((size_t)count));
-        for (size_t i = 0; i < kept; i++, found++)
-            memcpy(rows + found * 3,
-                   (int64_t[]){item, list % shape[1], (int64_t)candidates[i].label},
-                   3 * sizeof *rows);
+                heap[left++] = (ranked){~order_key(LANNER_FLOAT32, scores, i), -i};
+        make_heap(heap, left);
+        while (left && kept < (size_t)settings->most) {
+            const int64_t index = -pop_worst(heap, left--).index;
+            if (!keep_box(read_box(boxes + index * 4, settings->centred), kept,
+                          overlap ? *overlap : 0, kept_boxes))
+                continue;
+            memcpy(rows + found++ * 3, (int64_t[]){item, list % shape[1], index}, 3 * sizeof *rows);
+            kept++;
+        }
     }
     *(int64_t *)call->outputs[1] = found;
     return LANNER_OK;

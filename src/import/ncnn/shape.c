@@ -180,14 +180,9 @@ static value *plan_reorg(layer_call *call) {
 }
 
 static value *tile_axis(builder *build, value *x, int axis, int64_t times) {
-    if (times == 1 || !build_ok(build)) return x;
-    lanner_tensor tiled = value_as_tensor(x, NULL);
-    const int64_t outer = shape_product(x->shape, 1, axis);
-    const int64_t inner = shape_product(x->shape, axis, x->rank);
-    value *rows = emit_reshape(build, x, SHAPE(1, outer, 1, inner));
-    rows = emit_expand(build, rows, SHAPE(1, outer, times, inner));
-    if (build_ok(build)) tiled.shape[axis] *= times;
-    return emit_reshape(build, rows, tiled.rank, tiled.shape);
+    int64_t repeats[MAX_RANK];
+    for (int i = 0; i < MAX_RANK; i++) repeats[i] = i == axis ? times : 1;
+    return emit_tile(build, x, repeats);
 }
 
 static value *plan_tile(layer_call *call) {

@@ -62,8 +62,7 @@ value *pad_axis(const onnx_call *call, value *x, int axis, int64_t before, int64
 }
 
 value *gather_elements_along(const onnx_call *call, value *x, int axis, value *indices) {
-    return emit_gather(call->build, flatten(call, x), 0,
-                       emit_element_offsets(call->build, x, axis, indices));
+    return emit_gather_elements(call->build, x, axis, indices);
 }
 
 value *matrix_product(const onnx_call *call, value *a, value *b, bool b_is_transposed) {

@@ -119,18 +119,7 @@ static value *tile(const onnx_call *call) {
     if (!expect(call, repeats.count == (size_t)x->rank, "expected %d repeats, found %zu", x->rank,
                 repeats.count))
         return NULL;
-    for (int axis = x->rank - 1; axis >= 0 && build_ok(call->build); axis--) {
-        const int64_t count = repeats.items[axis];
-        if (count == 1) continue;
-        const int64_t outer = shape_product(x->shape, 0, axis),
-                      inner = shape_product(x->shape, axis, x->rank);
-        value tiled = *x;
-        tiled.shape[axis] = times(x->shape[axis], count);
-        x = emit_expand(call->build, reshape(call, x, SHAPE(outer, 1, inner)),
-                        SHAPE(outer, count, inner));
-        x = reshape_like(call, x, &tiled);
-    }
-    return x;
+    return emit_tile(call->build, x, repeats.items);
 }
 
 typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP } pad_mode;

@@ -1,0 +1,84 @@
+/* ArgMax, ArgMin and a short TopK of floats, along rows or down a vector of columns at a time. */
+#include "cpu/kernels/rank.h"
+
+#include "cpu/steps/steps.h"
+
+/* Beyond so many results, the reference kernel's heap is faster than a pass for each. */
+#define MOST_PASSES 8
+
+enum { INPUT, VALUES, INDICES, OPERAND_COUNT };
+
+/* The operands are [outer, along the axis, inner], and a row of the step is a piece of `inner`. */
+typedef struct {
+    const top_settings *top;
+    rank_kernel *select;
+    int64_t size, inner, lanes;
+    int64_t pitches[OPERAND_COUNT]; /* of the outer axis */
+} top_step;
+
+static lanner_status run_top(const task *work) {
+    const top_step *self = work->settings;
+    const int64_t pieces = divide_up(self->inner, self->lanes);
+    int64_t outer = work->rows.begin / pieces, first = work->rows.begin % pieces * self->lanes;
+    for (int64_t row = work->rows.begin; row < work->rows.end; row++) {
+        const rank_lists lists = {
+            (const float *)work->data[INPUT] + (outer * self->pitches[INPUT] + first),
+            (float *)work->data[VALUES] + (outer * self->pitches[VALUES] + first),
+            (int64_t *)work->data[INDICES] + (outer * self->pitches[INDICES] + first),
+            self->size,
+            self->inner,
+            MIN(self->inner - first, self->lanes)};
+        self->select(&lists, self->top);
+        first += self->lanes;
+        if (first >= self->inner) first = 0, outer++;
+    }
+    return LANNER_OK;
+}
+
+static step *add_rows(lowering *lower, const node *self, top_step *settings, axis_order order) {
+    view views[OPERAND_COUNT] = {matrix_input(lower, self->inputs[0], order)};
+    for (int i = VALUES; i < OPERAND_COUNT; i++)
+        views[i] = matrix_output(lower, self->outputs[i - VALUES], order, false);
+    step *added = add_step(lower, "top", run_top, settings, views->shape[0], OPERAND_COUNT);
+    if (!added) return NULL;
+    for (int i = 0; i < OPERAND_COUNT; i++) {
+        settings->pitches[i] = views[i].strides[0];
+        added->operands[i] =
+            i == INPUT ? read_rows(lower, &views[i], 1, NULL) : write_rows(lower, &views[i], 1);
+    }
+    added->cell_cost = vector_cost(lower, settings->size, 4) + 40;
+    return added;
+}
+
+static step *add_columns(lowering *lower, const node *self, top_step *settings, int64_t inner) {
+    const int64_t outer = shape_product(self->inputs[0]->shape, 0, settings->top->axis);
+    settings->inner = inner;
+    for (int i = 0; i < OPERAND_COUNT; i++)
+        settings->pitches[i] = (i == INPUT ? settings->size : settings->top->count) * inner;
+    step *added =
+        add_dense_step(lower, "top", run_top, settings, outer * divide_up(inner, settings->lanes));
+    if (added) added->cell_cost = 4 * (double)settings->size + 40;
+    return added;
+}
+
+bool top_steps(lowering *lower, const node *self) {
+    const top_settings *top = self->settings;
+    const value *input = self->inputs[0];
+    const int64_t size = input->shape[top->axis], lanes = lower->target->lanes,
+                  inner = shape_product(input->shape, top->axis + 1, input->rank);
+    if (input->type != LANNER_FLOAT32 || top->count > MOST_PASSES || top->prefers_last ||
+        size > INT32_MAX - lanes)
+        return false;
+    top_step *settings = BUILD_NEW(lower->build, top_step, 1);
+    if (!settings) return true;
+    *settings = (top_step){top, PICK(select_top, lower->target->isa), size, 1, lanes};
+    const view found = view_of(lower, input);
+    const axis_order order = order_of(&found);
+    const bool is_innermost = order.axes[input->rank - 1] == top->axis;
+    step *added = is_innermost ? add_rows(lower, self, settings, order)
+                  : inner < lanes / 2
+                      ? add_rows(lower, self, settings, order_with_last(input->rank, top->axis))
+                      : add_columns(lower, self, settings, inner);
+    if (added) added->cell_cost *= (double)top->count;
+    return true;
+}
