@@ -1,5 +1,6 @@
 /* Widens each operand to float or int64, computes, and narrows the result. The loops go by whole
- * groups, which compilers turn into vector code. */
+ * groups, which compilers turn into vector code. The last group overlaps the one before it, so
+ * no loop works in place, and none is shorter than a group. */
 #include "cpu/kernels/mixed.h"
 
 #include "base/half.h"
@@ -11,10 +12,9 @@
 // NOLINTBEGIN(bugprone-macro-parentheses): i is a name
 #define EACH(i, count)                                                                             \
     for (int64_t group = 0; group < (count); group += GROUP)                                       \
-        for (int64_t lane = 0, (i) = group; lane < GROUP; lane++, (i)++)
-// NOLINTEND(bugprone-macro-parentheses)
+        for (int64_t lane = 0, (i) = MIN(group, (count)-GROUP); lane < GROUP; lane++, (i)++)
 
-typedef struct {
+typedef union {
     _Alignas(CACHE_LINE) float reals[MIXED_RUN];
     int64_t integers[MIXED_RUN];
 } numbers;
@@ -37,7 +37,6 @@ static void move(void *target, int64_t to, const void *source, int64_t from, int
 static void widen(numbers *restrict wide, const void *restrict data, lanner_type type, int64_t n) {
     // clang-format off
     switch (type) {
-    case LANNER_FLOAT32: EACH(i, n) wide->reals[i] = ((const float *)data)[i]; break;
     case LANNER_FLOAT16: EACH(i, n) wide->reals[i] = half_to_float(((const uint16_t *)data)[i]); break;
     case LANNER_BFLOAT16: EACH(i, n) wide->reals[i] = bfloat_to_float(((const uint16_t *)data)[i]); break;
     case LANNER_BOOL: EACH(i, n) wide->integers[i] = ((const uint8_t *)data)[i] != 0; break;
@@ -46,134 +45,150 @@ static void widen(numbers *restrict wide, const void *restrict data, lanner_type
     case LANNER_UINT16: EACH(i, n) wide->integers[i] = ((const uint16_t *)data)[i]; break;
     case LANNER_INT16: EACH(i, n) wide->integers[i] = ((const int16_t *)data)[i]; break;
     case LANNER_UINT32: EACH(i, n) wide->integers[i] = ((const uint32_t *)data)[i]; break;
-    case LANNER_INT32: EACH(i, n) wide->integers[i] = ((const int32_t *)data)[i]; break;
-    default: EACH(i, n) wide->integers[i] = ((const int64_t *)data)[i];
+    default: EACH(i, n) wide->integers[i] = ((const int32_t *)data)[i];
     }
     // clang-format on
 }
 
-static void narrow(void *restrict data, const numbers *restrict wide, lanner_type type, int64_t n) {
+static void narrow(void *restrict data, const void *restrict wide, lanner_type type, int64_t n) {
+    const float *reals = wide;
+    const int64_t *integers = wide;
     // clang-format off
     switch (type) {
-    case LANNER_FLOAT32: EACH(i, n) ((float *)data)[i] = wide->reals[i]; break;
-    case LANNER_FLOAT16: EACH(i, n) ((uint16_t *)data)[i] = float_to_half(wide->reals[i]); break;
-    case LANNER_BFLOAT16: EACH(i, n) ((uint16_t *)data)[i] = float_to_bfloat(wide->reals[i]); break;
-    case LANNER_BOOL: EACH(i, n) ((uint8_t *)data)[i] = wide->integers[i] != 0; break;
+    case LANNER_FLOAT32: EACH(i, n) ((float *)data)[i] = reals[i]; break;
+    case LANNER_FLOAT16: EACH(i, n) ((uint16_t *)data)[i] = float_to_half(reals[i]); break;
+    case LANNER_BFLOAT16: EACH(i, n) ((uint16_t *)data)[i] = float_to_bfloat(reals[i]); break;
+    case LANNER_BOOL: EACH(i, n) ((uint8_t *)data)[i] = integers[i] != 0; break;
     case LANNER_UINT8:
-    case LANNER_INT8: EACH(i, n) ((uint8_t *)data)[i] = (uint8_t)wide->integers[i]; break;
+    case LANNER_INT8: EACH(i, n) ((uint8_t *)data)[i] = (uint8_t)integers[i]; break;
     case LANNER_UINT16:
-    case LANNER_INT16: EACH(i, n) ((uint16_t *)data)[i] = (uint16_t)wide->integers[i]; break;
+    case LANNER_INT16: EACH(i, n) ((uint16_t *)data)[i] = (uint16_t)integers[i]; break;
     case LANNER_UINT32:
-    case LANNER_INT32: EACH(i, n) ((uint32_t *)data)[i] = (uint32_t)wide->integers[i]; break;
-    default: EACH(i, n) ((int64_t *)data)[i] = wide->integers[i];
+    case LANNER_INT32: EACH(i, n) ((uint32_t *)data)[i] = (uint32_t)integers[i]; break;
+    default: EACH(i, n) ((int64_t *)data)[i] = integers[i];
     }
     // clang-format on
 }
 
+static bool is_wide(lanner_type type) { return type == LANNER_FLOAT32 || type == LANNER_INT64; }
+
 static bool fills_groups(const mixed_run *run, size_t operand) {
-    return run->steps[operand] == 1 && run->count % GROUP == 0;
+    return run->steps[operand] == 1 && run->count >= GROUP;
 }
 
-static void load(numbers *wide, const mixed_run *run, size_t input) {
+/* Gives `n` floats or int64s: the input itself where it can, and else `wide`. */
+static const void *load(numbers *wide, const mixed_run *run, size_t input, int64_t n) {
     const lanner_type type = run->node->inputs[input]->type;
     const void *data = run->data[input];
     if (run->steps[input] == 0 && type_is_float(type)) {
         const float number = (float)read_real(type, data, 0);
-        EACH(i, run->count) wide->reals[i] = number;
+        EACH(i, n) wide->reals[i] = number;
     } else if (run->steps[input] == 0) {
         const int64_t number = read_integer(type, data, 0);
-        EACH(i, run->count) wide->integers[i] = number;
+        EACH(i, n) wide->integers[i] = number;
     } else if (fills_groups(run, input)) {
-        widen(wide, data, type, run->count);
+        if (is_wide(type)) return data;
+        widen(wide, data, type, n);
     } else {
-        _Alignas(CACHE_LINE) char staged[MIXED_RUN * sizeof(int64_t)];
-        const size_t size = lanner_type_size(type);
-        memset(staged + (size_t)(run->count / GROUP * GROUP) * size, 0,
-               run->count % GROUP ? GROUP * size : 0);
-        move(staged, 1, data, run->steps[input], run->count, size);
-        widen(wide, staged, type, run->count);
+        numbers staged, *packed = is_wide(type) ? wide : &staged;
+        memset(packed, 0, GROUP * sizeof(int64_t));
+        move(packed, 1, data, run->steps[input], run->count, lanner_type_size(type));
+        if (packed != wide) widen(wide, packed, type, n);
     }
+    return wide;
 }
 
-static void store(const numbers *wide, const mixed_run *run) {
-    const lanner_type type = run->node->outputs[0]->type;
-    const size_t output = run->node->input_count;
-    _Alignas(CACHE_LINE) char staged[MIXED_RUN * sizeof(int64_t)];
-    const bool direct = fills_groups(run, output);
-    narrow(direct ? run->data[output] : staged, wide, type, run->count);
-    if (!direct)
-        move(run->data[output], run->steps[output], staged, 1, run->count, lanner_type_size(type));
-}
-
-static void convert(numbers *x, lanner_type from, lanner_type to, int64_t n) {
-    if (type_is_float(from) == type_is_float(to)) return;
+static void convert(void *restrict y, const void *restrict x, lanner_type to, int64_t n) {
     if (type_is_float(to)) {
-        EACH(i, n) x->reals[i] = (float)x->integers[i];
+        EACH(i, n)((float *)y)[i] = (float)((const int64_t *)x)[i];
     } else if (to == LANNER_BOOL) {
-        EACH(i, n) x->integers[i] = x->reals[i] != 0;
+        EACH(i, n)((int64_t *)y)[i] = ((const float *)x)[i] != 0;
     } else {
-        EACH(i, n) x->integers[i] = saturate(to, x->reals[i]);
+        EACH(i, n)((int64_t *)y)[i] = saturate(to, ((const float *)x)[i]);
     }
 }
 
-static void compare_reals(numbers *restrict a, const numbers *restrict b, binary_function function,
-                          int64_t n) {
-    if (function == BINARY_EQUAL) EACH(i, n) a->integers[i] = a->reals[i] == b->reals[i];
-    else if (function == BINARY_LESS) EACH(i, n) a->integers[i] = a->reals[i] < b->reals[i];
-    else EACH(i, n) a->integers[i] = a->reals[i] <= b->reals[i];
+static void compare_reals(uint8_t *restrict y, const float *restrict a, const float *restrict b,
+                          binary_function function, int64_t n) {
+    if (function == BINARY_EQUAL) EACH(i, n) y[i] = a[i] == b[i];
+    else if (function == BINARY_LESS) EACH(i, n) y[i] = a[i] < b[i];
+    else EACH(i, n) y[i] = a[i] <= b[i];
 }
 
-static void combine_integers(int64_t *restrict a, const int64_t *restrict b,
-                             binary_function function, lanner_type type, int64_t n) {
+static void combine_integers(int64_t *restrict y, const int64_t *restrict a,
+                             const int64_t *restrict b, binary_function function, lanner_type type,
+                             int64_t n) {
     // clang-format off
     switch (function) {
-    case BINARY_ADD: EACH(i, n) a[i] = (int64_t)((uint64_t)a[i] + (uint64_t)b[i]); break;
-    case BINARY_SUBTRACT: EACH(i, n) a[i] = (int64_t)((uint64_t)a[i] - (uint64_t)b[i]); break;
-    case BINARY_MULTIPLY: EACH(i, n) a[i] = (int64_t)((uint64_t)a[i] * (uint64_t)b[i]); break;
-    case BINARY_AND: EACH(i, n) a[i] &= b[i]; break;
-    case BINARY_OR: EACH(i, n) a[i] |= b[i]; break;
-    case BINARY_EQUAL: EACH(i, n) a[i] = a[i] == b[i]; break;
-    case BINARY_LESS: EACH(i, n) a[i] = a[i] < b[i]; break;
-    case BINARY_LESS_OR_EQUAL: EACH(i, n) a[i] = a[i] <= b[i]; break;
-    default: for (int64_t i = 0; i < n; i++) a[i] = apply_integer_binary(function, type, a[i], b[i]);
+    case BINARY_ADD: EACH(i, n) y[i] = (int64_t)((uint64_t)a[i] + (uint64_t)b[i]); break;
+    case BINARY_SUBTRACT: EACH(i, n) y[i] = (int64_t)((uint64_t)a[i] - (uint64_t)b[i]); break;
+    case BINARY_MULTIPLY: EACH(i, n) y[i] = (int64_t)((uint64_t)a[i] * (uint64_t)b[i]); break;
+    case BINARY_AND: EACH(i, n) y[i] = a[i] & b[i]; break;
+    case BINARY_OR: EACH(i, n) y[i] = a[i] | b[i]; break;
+    case BINARY_EQUAL: EACH(i, n) y[i] = a[i] == b[i]; break;
+    case BINARY_LESS: EACH(i, n) y[i] = a[i] < b[i]; break;
+    case BINARY_LESS_OR_EQUAL: EACH(i, n) y[i] = a[i] <= b[i]; break;
+    default: for (int64_t i = 0; i < n; i++) y[i] = apply_integer_binary(function, type, a[i], b[i]);
     }
     // clang-format on
 }
 
-/* Leaves the choice in the condition's place. */
-static void choose(numbers *restrict x, const numbers *restrict yes, const numbers *restrict no,
-                   lanner_type type, int64_t n) {
+static void choose(void *restrict y, const int64_t *restrict condition, const void *restrict yes,
+                   const void *restrict no, lanner_type type, int64_t n) {
     if (type_is_float(type)) {
         EACH(i, n) {
-            const float first = yes->reals[i], second = no->reals[i];
-            x->reals[i] = x->integers[i] ? first : second;
+            const float first = ((const float *)yes)[i], second = ((const float *)no)[i];
+            ((float *)y)[i] = condition[i] ? first : second;
         }
     } else {
-        EACH(i, n)
-        x->integers[i] = no->integers[i] ^ (-x->integers[i] & (yes->integers[i] ^ no->integers[i]));
+        EACH(i, n) {
+            const int64_t first = ((const int64_t *)yes)[i], second = ((const int64_t *)no)[i];
+            ((int64_t *)y)[i] = second ^ (-condition[i] & (first ^ second));
+        }
     }
+}
+
+static void map_integers(int64_t *restrict y, const int64_t *restrict x,
+                         const unary_settings *settings, lanner_type type, int64_t n) {
+    const int64_t flip = settings->function == UNARY_NOT;
+    if (type == LANNER_BOOL) EACH(i, n) y[i] = x[i] ^ flip;
+    else
+        for (int64_t i = 0; i < n; i++) y[i] = apply_integer_unary(settings, type, x[i]);
+}
+
+/* Writes `n` elements of the output's type. */
+static void compute(const node *self, void *output, const void *const *x, int64_t n) {
+    const lanner_type from = self->inputs[0]->type, to = self->outputs[0]->type;
+    numbers wide;
+    void *y = is_wide(to) ? output : &wide;
+    if (self->op == &cast_operator && type_is_float(from) == type_is_float(to)) {
+        narrow(output, x[0], to, n);
+        return;
+    }
+    if (self->op == &cast_operator) {
+        convert(y, x[0], to, n);
+    } else if (self->op == &where_operator) {
+        choose(y, x[0], x[1], x[2], to, n);
+    } else if (self->op == &binary_operator) {
+        const binary_function function = ((const binary_settings *)self->settings)->function;
+        if (type_is_float(from)) compare_reals(y = output, x[0], x[1], function, n);
+        else combine_integers(y, x[0], x[1], function, from, n);
+    } else {
+        map_integers(y, x[0], self->settings, from, n);
+    }
+    if (y != output) narrow(output, y, to, n);
 }
 
 void KERNEL(compute_mixed)(const mixed_run *run) {
     const node *self = run->node;
-    const lanner_type from = self->inputs[0]->type, to = self->outputs[0]->type;
-    const int64_t n = run->count;
-    numbers wide[MAX_MIXED_OPERANDS - 1];
-    for (size_t i = 0; i < self->input_count; i++) load(&wide[i], run, i);
-    if (self->op == &cast_operator) {
-        convert(wide, from, to, n);
-    } else if (self->op == &where_operator) {
-        choose(&wide[0], &wide[1], &wide[2], to, n);
-    } else if (self->op == &binary_operator) {
-        const binary_function function = ((const binary_settings *)self->settings)->function;
-        if (type_is_float(from)) compare_reals(&wide[0], &wide[1], function, n);
-        else combine_integers(wide[0].integers, wide[1].integers, function, from, n);
-    } else if (from == LANNER_BOOL) {
-        const int64_t flip = ((const unary_settings *)self->settings)->function == UNARY_NOT;
-        EACH(i, n) wide->integers[i] ^= flip;
-    } else {
-        for (int64_t i = 0; i < n; i++)
-            wide->integers[i] = apply_integer_unary(self->settings, from, wide->integers[i]);
-    }
-    store(wide, run);
+    const size_t output = self->input_count;
+    const int64_t n = MAX(run->count, GROUP);
+    numbers wide[MAX_MIXED_OPERANDS];
+    const void *inputs[MAX_MIXED_OPERANDS] = {0};
+    for (size_t i = 0; i < output; i++) inputs[i] = load(&wide[i], run, i, n);
+    const bool direct = fills_groups(run, output);
+    compute(self, direct ? run->data[output] : &wide[output], inputs, n);
+    if (!direct)
+        move(run->data[output], run->steps[output], &wide[output], 1, run->count,
+             lanner_type_size(self->outputs[0]->type));
 }
