@@ -130,12 +130,19 @@ static bool place_in_join(lowering *lower, const value_facts *facts, axis_order 
     return has_layout(result, order, dense);
 }
 
+static size_t port_after_reshape(const lowering *lower, const value *tensor) {
+    const node *reader = only_reader(tensor);
+    return reader && reader->op == &reshape_operator ? lower->values[reader->outputs[0]->index].port
+                                                     : 0;
+}
+
 static view place_value(lowering *lower, const value *tensor, axis_order order, bool padded,
                         bool dense, int depth) {
     value_facts *facts = &lower->values[tensor->index];
     view result;
-    if (facts->port) {
-        result = dense_view(lower, tensor, IN_OUTPUT, facts->port - 1);
+    const size_t port = dense && !facts->port ? port_after_reshape(lower, tensor) : facts->port;
+    if (port) {
+        result = dense_view(lower, tensor, IN_OUTPUT, port - 1);
         if (has_layout(&result, order, dense)) return facts->view = result;
     }
     if (facts->join && depth < MAX_NESTING &&
