@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 SIDES = (14, 120)
+ROUNDS = 3
 RANDOM = np.random.default_rng(0)
 # An operator, its inputs, and its attributes. An input in a list is a constant.
 Family = tuple[str, list[Any], dict[str, Any]]
@@ -137,11 +138,13 @@ def compare(family: Family, threads: int) -> float:
         setup = Setup(Path(file.name), threads)
         feeds = save(family, setup.path)
         # Each is closed before the other runs, so that its threads are gone.
-        times = [seconds(engine(setup), feeds) for engine in (open_onnxruntime, open_lanner)]
+        engines = (open_onnxruntime, open_lanner)
+        rounds = [[seconds(engine(setup), feeds) for engine in engines] for _ in range(ROUNDS)]
         results = [engine(setup)(feeds) for engine in (open_lanner, open_onnxruntime)]
     if relative_error(*([y.astype(np.float64) for y in ys] for ys in results)) > 2e-4:
         raise SystemExit(f"{family[0]}: Lanner differs from ONNX Runtime")
-    return times[0] / times[1]
+    theirs, ours = np.median(rounds, axis=0)
+    return float(theirs / ours)
 
 
 def main() -> None:
