@@ -88,7 +88,9 @@ def race(setup: Setup, call: Call, batch: int, rounds: int) -> Figures:
         is_int8 = "int8" in setup.path.stem
         if is_int8:  # ONNX Runtime's fused integer kernels saturate on some CPUs.
             results["onnxruntime"] = call(open_onnxruntime(setup, as_written=True))
-    for ours, theirs in (("lanner", "onnxruntime"), ("lanner.param", "ncnn")):
+    # ncnn's bf16 kernels are wrong on some networks, and crash on others.
+    home = "ncnn" if setup.precision == "fp32" else "onnxruntime"
+    for ours, theirs in (("lanner", "onnxruntime"), ("lanner.param", home)):
         error = relative_error(results[ours], results[theirs]) if ours in engines else 0
         if error > MAX_RELATIVE_ERROR["int8" if is_int8 else setup.precision]:
             raise SystemExit(f"{setup.path.stem}: {ours} differs from {theirs} by {error:.1e}")

@@ -10,13 +10,22 @@
 #include <math.h>
 #include <string.h>
 
-int weight_channel_axis(const operator_record *op, const void *settings, const value *weights) {
+/* A scale that is repeated for more channels would not fold into a constant. */
+#define MOST_CHANNELS (1 << 20)
+
+static int find_channel_axis(const operator_record *op, const void *settings,
+                             const value *weights) {
     if (!has_shape(weights) || !weights->count) return -1;
     if (op == &matmul_operator || op == &quantized_matmul_operator)
         return weights->rank == 2 ? !((const matmul_settings *)settings)->transposed_weights : -1;
     if (op != &convolution_operator && op != &quantized_convolution_operator) return -1;
     const int64_t groups = ((const convolution_settings *)settings)->groups;
     return weights->rank > 2 && groups > 0 && weights->shape[0] % groups == 0 ? 0 : -1;
+}
+
+int weight_channel_axis(const operator_record *op, const void *settings, const value *weights) {
+    const int axis = find_channel_axis(op, settings, weights);
+    return axis >= 0 && weights->shape[axis] <= MOST_CHANNELS ? axis : -1;
 }
 
 bool varies_by_channel(const value *numbers, const value *weights, int axis) {

@@ -28,7 +28,7 @@ def output_of(*words):
     return subprocess.run(words, check=True, stdout=subprocess.PIPE, encoding="utf-8").stdout
 
 
-@pytest.mark.parametrize("page", ["../README.md", "python.md", "onnxruntime.md"])
+@pytest.mark.parametrize("page", ["../README.md", "python.md", "onnxruntime.md", "precision.md"])
 def test_python_pages(like_a_checkout, page):
     exec(compile("\n".join(code_blocks(page, "python")), page, "exec"), {})
 

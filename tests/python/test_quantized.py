@@ -88,6 +88,16 @@ def test_winograd_is_used_only_where_it_cannot_overflow(channels, kernel, level)
     assert kernels(model, g.feeds) == [kernel if has_winograd else "int8 product"]
 
 
+def test_an_empty_image_gives_only_padding():
+    g = Graph()
+    y = g.ConvInteger(
+        g.input(data=np.zeros((1, 70, 0, 4), np.uint8)),
+        integers(np.int8, 40, 70, 1, 1),
+        pads=[1] * 4,
+    )
+    assert not check_exact(g, y).any()
+
+
 def test_weights_from_a_run_are_summed_exactly():
     a, b = np.full((3, 700), 255, np.uint8), np.full((2, 700, 5), 253, np.uint8)
     zeros = np.uint8([0, 1, 2])
@@ -148,6 +158,46 @@ def test_dynamic_quantisation_equals_the_reference():
     q, scale, zero = g.DynamicQuantizeLinear(g.input(3, 11, 37), outputs=3)
     for y in (q, scale, zero):
         check_exact(g, y)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_passes_change_no_result(seed):
+    """Every scale is a power of two, so nothing rounds but the model."""
+    rng, g = np.random.default_rng(seed), Graph()
+    channels, dtype = int(rng.choice([3, 8, 21])), [np.uint8, np.int8][seed % 2]
+
+    def rounded(x):
+        scale, zero = float(2.0 ** rng.integers(-5, -2)), dtype(rng.integers(0, 120))
+        return g.DequantizeLinear(g.QuantizeLinear(x, scale, zero), scale, zero)
+
+    def convolve(x, kernel, group=1):
+        w = integers(np.int8, channels, channels // group, kernel, kernel, seed=len(g.nodes))
+        w = g.DequantizeLinear(w, np.float32(2.0 ** rng.integers(-11, -8, channels)), axis=0)
+        return g.Conv(rounded(x), w, pads=[kernel // 2] * 4, group=group)
+
+    def part(x, axis, start, size):
+        return g.Slice(x, [start], [start + size], [axis])
+
+    moves = [
+        lambda x, _: convolve(x, int(rng.choice([1, 3]))),
+        lambda x, _: convolve(x, 3, channels),
+        lambda x, y: g.Add(rounded(convolve(x, 1)), y),
+        lambda x, y: g.Add(x, y),
+        lambda x, _: g.Add(x, np.float32(rng.integers(-4, 4, (channels, 1, 1))) / 4),
+        lambda x, _: rounded(x),
+        lambda x, _: g.Clip(x, -0.25, 1.5),
+        lambda x, _: g.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4),
+        lambda x, _: g.Transpose(x, perm=[0, 1, 3, 2]),
+        lambda x, y: part(rounded(g.Concat(x, y, axis=1)), 1, 2, channels),
+        lambda x, _: part(rounded(g.Pad(x, [0, 0, 2, 0, 0, 0, 0, 0])), 2, 1, 6),
+    ]
+    tensors = [rounded(g.input(2, channels, 6, 6))]
+    for move in rng.integers(len(moves), size=12):
+        tensors.append(moves[move](tensors[-1], tensors[rng.integers(len(tensors))]))
+    source = g.bytes(rounded(tensors[-1]), tensors[rng.integers(len(tensors))])
+    expected = lanner.load(source, reference=True).run(g.feeds)
+    for name, found in lanner.load(source, threads=2).run(g.feeds).items():
+        np.testing.assert_array_equal(found, expected[name])
 
 
 def residual_network():

@@ -9,7 +9,7 @@
  *   bytes_max(a, b)              unsigned
  *   bytes_dot(sums, x, w)        adds to each lane the exact products of its four unsigned bytes of
  *                                x, each less DOT_INPUT_SHIFT, and its four signed bytes of w
- *   shorts_dot(sums, x, w)       the same for two int16 in each lane, modulo 2^32
+ *   shorts_dot(sums, x, w)       where HAS_SHORTS_DOT: the same for two int16, modulo 2^32
  *   vf32_load_halves(p), vf32_store_halves(p, v)   IEEE's 16-bit floats
  *   bfloats_dot(sums, x, w)      where HAS_BFLOAT_DOT: the same for each lane's two bfloat16
  *   bfloats_from_lanes(a, b)     with that: two vectors, one after another
@@ -62,13 +62,6 @@ INLINE void bytes_store(void *target, vi32 v, size_t count) { copy_few_bytes(tar
 #include "base/simd/narrow_neon.h"
 #else
 #include "base/simd/narrow_portable.h"
-#endif
-
-#if !defined(LANNER_ISA_AVX512) && !defined(LANNER_ISA_AVX2)
-INLINE vi32 shorts_dot(vi32 sums, vi32 x, vi32 w) {
-    const vi32 even = ((vi32)((vu32)x << 16) >> 16) * ((vi32)((vu32)w << 16) >> 16);
-    return (vi32)((vu32)sums + (vu32)even + (vu32)((x >> 16) * (w >> 16)));
-}
 #endif
 
 #ifndef DOT_INPUT_SHIFT

@@ -43,6 +43,7 @@ INLINE vi32 bytes_dot(vi32 sums, vi32 x, vi32 w) {
     return sums;
 }
 
+#define HAS_SHORTS_DOT
 INLINE vi32 shorts_dot(vi32 sums, vi32 x, vi32 w) {
 #ifdef LANNER_DOT
     __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(x), "x"(w));

@@ -47,6 +47,7 @@ INLINE vi32 bytes_dot(vi32 sums, vi32 x, vi32 w) {
 #endif
 }
 
+#define HAS_SHORTS_DOT
 INLINE vi32 shorts_dot(vi32 sums, vi32 x, vi32 w) {
 #ifdef LANNER_DOT
     __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(x), "v"(w));

@@ -25,6 +25,7 @@ typedef struct {
     void *products; /* room for four vectors for each position of each tile */
 } byte_tiles;
 
+/* All NULL for an instruction set with no quick product of int16. */
 typedef struct {
     /* From a packed panel to [position][2 * words][width]. */
     void (*transform_weights)(const float *panel, int64_t words, int64_t width, float *transformed);

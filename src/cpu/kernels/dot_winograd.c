@@ -3,6 +3,7 @@
 #include "cpu/kernels/byte_panel.h"
 #include "cpu/kernels/byte_winograd.h"
 
+#ifdef HAS_SHORTS_DOT
 #define TILE_DOT shorts_dot
 #define MOST_SUMS (VECTOR_REGISTERS * 3 / 4)
 #include "cpu/kernels/integer_tile.h"
@@ -174,3 +175,6 @@ static void convolve(const byte_tiles *block, const byte_product *given) {
 
 const byte_winograd_kernels DOT_KERNEL(byte_winograd) = {transform_weights, transform_inputs,
                                                          convolve};
+#else
+const byte_winograd_kernels DOT_KERNEL(byte_winograd) = {0};
+#endif

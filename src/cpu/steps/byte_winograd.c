@@ -69,8 +69,8 @@ bool add_byte_winograd(lowering *lower, const node *layer, const view *words, co
                        const layer_views *views) {
     const cpu_target *target = lower->target;
     const weight_layout *layout = &views->layout;
-    /* Narrower vectors have no quick product of int16. */
-    if (!layer->prepared || target->lanes < 8 || !is_exact(shape, layout)) return false;
+    const byte_winograd_kernels *kernels = PICK_DOT(byte_winograd, target);
+    if (!layer->prepared || !kernels->convolve || !is_exact(shape, layout)) return false;
     const int64_t across = divide_up(shape->output[2], 4), depth = 2 * words->shape[1];
     const double tiles = (double)(layer->outputs[0]->shape[0] * divide_up(shape->output[1], 4) *
                                   across),
@@ -103,8 +103,8 @@ bool add_byte_winograd(lowering *lower, const node *layer, const view *words, co
                                   .output_width = shape->output[2],
                                   .position_pitch = (count | 1) * pitch,
                                   .tile_pitch = pitch},
-                                 PICK_DOT(byte_winograd, target)};
-    self->loop.transformed = store_weights(lower, layer, views, self->kernels);
+                                 kernels};
+    self->loop.transformed = store_weights(lower, layer, views, kernels);
     added->report.kernel = "int8 winograd";
     added->scratch_bytes = (size_t)((count | 1) * tile_words * WORD_BYTES);
     added->granule = shape->output[2];

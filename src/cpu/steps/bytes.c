@@ -158,7 +158,7 @@ static view input_words(lowering *lower, const value *input, axis_order order, i
                   rows = (int64_t)input->count / groups / channels,
                   padded = round_up(channels, WORD_BYTES);
     if (padded == channels) matrix = matrix_input(lower, input, order);
-    if ((padded != channels && !as_matrix(&ordered, plain_order(), &matrix)) ||
+    if (!rows || (padded != channels && !as_matrix(&ordered, plain_order(), &matrix)) ||
         !is_in_words(&matrix, groups)) {
         matrix = temporary(lower, 1, SHAPE(rows, groups * padded), plain_order(), true);
         for (int64_t group = 0; group < groups; group++) {
@@ -202,7 +202,6 @@ bool quantized_matmul_steps(lowering *lower, const node *self) {
 
 bool quantized_convolution_steps(lowering *lower, const node *self) {
     const value *input = self->inputs[LAYER_INPUT];
-    if (!input->count) return false;
     const convolution_settings *settings = self->settings;
     const geometry shape = make_geometry(&settings->window, input, self->outputs[0], false);
     const axis_order order = order_with_last(input->rank, 1);
