@@ -12,8 +12,7 @@ static const char *table_path;
 static double most_percent;
 
 static const command_option options[] = {
-    {"output", 'o', "FILE",
-     "the table to write (default: MODEL with .calibration for its extension)",
+    {"output", 'o', "FILE", "the table to write (default: MODEL, ending in .calibration)",
      .text = &table_path},
     {"most-error", 0, "PERCENT", "leave a layer in float if int8 changes it more (default: 5)",
      .number = &most_percent},
