@@ -181,10 +181,15 @@ def take_turns(
     return {engine: statistics.median(times) for engine, times in samples.items()}, results
 
 
+def norm(x: NDArray[Any]) -> Any:
+    """Return the Euclidean norm without BLAS, whose threads would spin into the next timing."""
+    return np.sqrt(np.square(x, dtype=np.float64).sum())
+
+
 def relative_error(found: Arrays, expected: Arrays) -> float:
     """Return the largest relative error of any output, in the Euclidean norm."""
     errors = [
-        np.linalg.norm(a.ravel() - b.ravel()) / np.linalg.norm(b) if a.size == b.size else np.inf
+        norm(a.ravel() - b.ravel()) / norm(b) if a.size == b.size else np.inf
         for a, b in zip(found, expected, strict=True)
     ]
     return float(np.nan_to_num(errors, nan=np.inf).max())

@@ -6,7 +6,7 @@
 #include "base/sizes.h"
 
 /* Runs at least this long are worth a call to memcpy. */
-#define LONG_RUN 256
+#define LONG_RUN 128
 
 /* One plane of a box of 4-byte elements. */
 typedef struct {

@@ -9,7 +9,6 @@
 #include "ops/functions.h"
 
 #define GROUP 32
-// NOLINTBEGIN(bugprone-macro-parentheses): i is a name
 #define EACH(i, count)                                                                             \
     for (int64_t group = 0; group < (count); group += GROUP)                                       \
         for (int64_t lane = 0, (i) = MIN(group, (count)-GROUP); lane < GROUP; lane++, (i)++)
