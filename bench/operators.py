@@ -37,7 +37,7 @@ def noise(*shape: int) -> NDArray[np.float32]:
 
 def whole(*numbers: int) -> list[NDArray[np.int64]]:
     """Return a constant list of integers."""
-    return [np.int64(numbers)]
+    return [np.array(numbers, np.int64)]
 
 
 def make_families(side: int) -> dict[str, Family]:
@@ -47,7 +47,7 @@ def make_families(side: int) -> dict[str, Family]:
     same, half = {"pads": [1] * 4}, {"kernel_shape": [3, 3], "strides": [2, 2]}
     corners = np.sort(RANDOM.random((1, side * 20, 2, 2), np.float32), axis=2).reshape(1, -1, 4)
     regions = corners[0, :side] * side
-    doubled = ["", [np.float32([1, 1, 2, 2])]]
+    doubled = ["", [np.array([1, 1, 2, 2], np.float32)]]
     cell = [noise(side, 1, 64), [noise(1, 512, 64) / 8], [noise(1, 512, 128) / 8]]
     return {
         "conv 3x3": ("Conv", [image, [noise(48, 48, 3, 3)]], same),
@@ -95,7 +95,7 @@ def make_families(side: int) -> dict[str, Family]:
         "roi align": ("RoiAlign", [image, regions, np.zeros(side, np.int64)], {"output_width": 7}),
         "nms": (
             "NonMaxSuppression",
-            [corners, noise(1, 1, side * 20), whole(100), [np.float32([0.5])]],
+            [corners, noise(1, 1, side * 20), whole(100), [np.float32(0.5)]],
             {},
         ),
         "dft": ("DFT", [noise(side, 512, 1)], {}),
@@ -126,7 +126,8 @@ def save(family: Family, path: Path) -> Feeds:
 
 def seconds(run: Run, feeds: Feeds) -> float:
     """Return the time of a call."""
-    start, samples = time.perf_counter(), []
+    start = time.perf_counter()
+    samples: list[float] = []
     while time.perf_counter() - start < 0.03 or len(samples) < 5:
         samples.append(timeit.timeit(functools.partial(run, feeds), number=1))
     return float(np.median(samples))
