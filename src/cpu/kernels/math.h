@@ -89,18 +89,7 @@ INLINE vf32 vf32_sine(vf32 x, float half_turns) {
     return vf32_select(vf32_round(n * 0.5f) == n * 0.5f, y, -y);
 }
 
-/* 1 + exp(-x) in two thirds of the steps. The product x log2(e) is rounded, which costs as many
- * units in the last place as x is large: no more than the rounding of x itself did. */
-INLINE vf32 inverse_sigmoid(vf32 x) {
-    /* A minimax fit of 2^r within a half of zero. */
-    static const float fit[] = {0.00132647269f, 0.00967151238f, 0.0555073374f,
-                                0.240222421f,   0.693146978f,   1};
-    const vf32 t = vf32_clip(x * -1.44269504f, vf32_splat(-100), vf32_splat(129)),
-               n = vf32_round(t);
-    return 1 + vf32_scale(polynomial(t - n, fit, 6), n);
-}
-
-INLINE vf32 vf32_sigmoid(vf32 x) { return 1 / inverse_sigmoid(x); }
+INLINE vf32 vf32_sigmoid(vf32 x) { return 1 / (1 + vf32_exp(-x)); }
 
 INLINE vf32 vf32_tanh(vf32 x) {
     const vf32 t = vf32_expm1(vf32_min(vf32_splat(20), 2 * vf32_abs(x)));
