@@ -97,45 +97,51 @@ static size_t look_at(worker_state *worker, int index) {
     return state;
 }
 
-/* Runs the lane's next stint if it can. Returns -1 if it did, else the lane that stands in the way:
- * this one if it is busy or finished. */
-static int try_lane(worker_state *worker, int index) {
+#define RAN (-1)
+
+/* Runs the next stint of the goal's lane if it can, and if the goal includes it. Returns what
+ * stands in the way: a wait on lane RAN if nothing did, and the goal itself if the lane is busy or
+ * has got that far. */
+static wait try_lane(worker_state *worker, wait goal) {
     race *run = worker->run;
+    const int index = goal.lane;
     size_t state = look_at(worker, index);
-    const lane *owner = &run->code->lanes[index];
-    if (state % 2 || state / 2 == owner->stint_count) return index;
-    const stint *turn = &owner->stints[state / 2];
+    if (state % 2 || state / 2 >= goal.stints) return goal;
+    const stint *turn = &run->code->lanes[index].stints[state / 2];
     for (size_t i = 0; i < turn->wait_count; i++) {
-        const wait *need = &turn->waits[i];
-        if (worker->finished[need->lane] < need->stints &&
-            look_at(worker, need->lane) / 2 < need->stints)
-            return need->lane;
+        const wait need = turn->waits[i];
+        if (worker->finished[need.lane] < need.stints &&
+            look_at(worker, need.lane) / 2 < need.stints)
+            return need;
     }
     if (!atomic_compare_exchange_strong(&run->progress[index].state, &state, state + 1))
-        return index;
+        return goal;
     run_stint(run, turn, index);
     atomic_store_explicit(&run->progress[index].state, state + 2, memory_order_release);
     worker->finished[index] = state / 2 + 1;
     worker->unattended[index] = true;
-    return -1;
+    return (wait){RAN};
 }
 
-/* Follows the waits from a lane to one that can run, and runs it. Each wait leads to an earlier
- * phase, so the path ends. */
-static bool help_lane(worker_state *worker, int index) {
-    for (int blocker; (blocker = try_lane(worker, index)) >= 0; index = blocker)
-        if (blocker == index) return false;
+/* Follows the waits to a stint that can run, and runs it. Each wait leads to an earlier phase, so
+ * the path ends. A helper takes no stint beyond those it waits for: its own lane would stand still
+ * meanwhile. */
+static bool help_lane(worker_state *worker, wait goal) {
+    for (wait blocker; (blocker = try_lane(worker, goal)).lane != RAN; goal = blocker)
+        if (blocker.lane == goal.lane) return false;
     return true;
 }
 
 /* `is_own`: whether the lane is this worker's to run without first waiting for its owner. */
 static void finish_lane(worker_state *worker, int index, bool is_own) {
-    const size_t count = worker->run->code->lanes[index].stint_count;
-    for (unsigned turn = 1; worker->finished[index] < count; turn++) {
-        const int blocker = is_own ? try_lane(worker, index) : index;
+    const wait goal = {index, worker->run->code->lanes[index].stint_count};
+    for (unsigned turn = 1; worker->finished[index] < goal.stints; turn++) {
+        const wait blocker = is_own ? try_lane(worker, goal) : goal;
         if (!is_own) look_at(worker, index);
-        const bool may_help = blocker >= 0 && (worker->unattended[blocker] || turn % PATIENCE == 0);
-        if (blocker < 0 || (may_help && help_lane(worker, blocker))) turn = 0;
+        const bool ran =
+            blocker.lane == RAN || ((worker->unattended[blocker.lane] || turn % PATIENCE == 0) &&
+                                    help_lane(worker, blocker));
+        if (ran) turn = 0;
         else if (turn % TURNS_PER_YIELD) spin_pause();
         else sched_yield();
     }
