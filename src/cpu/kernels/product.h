@@ -42,6 +42,7 @@ typedef struct {
     const void *upcoming; /* to be fetched into cache meanwhile; need not exist */
     int64_t upcoming_bytes;
     bool fetches_output; /* and the addend: they are not in the first-level cache */
+    int fetch_ahead;     /* by so many rows, which need not exist */
 } panel_product;
 
 typedef void panel_kernel(const panel_product *product);

@@ -38,7 +38,7 @@ INLINE void fetch_tile(const panel_product *product, int64_t first, int rows, in
     const int64_t *const places = product->output_rows;
     UNROLL
     for (int i = 0; i < rows; i++) {
-        const int64_t row = places ? places[first + i] : first + i;
+        const int64_t row = (places ? places[first + i] : first + i) + product->fetch_ahead;
         UNROLL
         for (int j = 0; j < vectors * VF32_LANES; j += CACHE_LINE / sizeof(float)) {
             __builtin_prefetch(product->output + row * product->output_pitch + j, 1);

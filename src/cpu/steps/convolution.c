@@ -45,6 +45,21 @@ static void gather_window(const direct_convolution *self, const float *image, co
     }
 }
 
+/* A planar input is more streams than the hardware follows, and comes from outside the cache. */
+static void fetch_next_line(const direct_convolution *self, const float *line_start,
+                            line_part line) {
+    const geometry *shape = &self->shape;
+    const int64_t along = shape->stride[2] * self->strides[2], extent = kernel_extent(shape, 1);
+    if (self->strides[2] != 1) return;
+    for (int64_t channel = 0; channel < self->channels; channel++)
+        for (int64_t y = extent; y < extent + shape->stride[1]; y++)
+            for (int64_t x = line.at[2] * along; x < (line.at[2] + line.count) * along;
+                 x += CACHE_LINE / sizeof(float))
+                __builtin_prefetch(line_start + channel * self->channel_stride +
+                                       (y + shape->stride[1]) * self->strides[1] + x,
+                                   0, 2);
+}
+
 static bool holds(range cells, int64_t at) { return at >= cells.begin && at < cells.end; }
 
 /* Sorts rows into the two sets until the block ends or the room for gathering does. Returns the
@@ -70,6 +85,8 @@ static int64_t fill_block(const direct_convolution *self, const task *work, rang
             holds(self->inside[0], line.at[0]) && holds(self->inside[1], line.at[1])
                 ? self->inside[2]
                 : (range){0};
+        if (self->channel_stride != 1)
+            fetch_next_line(self, (const float *)input + line_start, line);
         for (int64_t x = line.at[2]; x < end && gathered_count < self->most_gathered;) {
             if (holds(inside, x)) {
                 for (const int64_t last = MIN(end, inside.end); x < last; x++) {

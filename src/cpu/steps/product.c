@@ -8,6 +8,8 @@
 #define LEAST_BLOCK_ROWS 48
 #define MOST_BLOCK_ROWS 480
 #define MOST_BLOCK_DEPTH 512
+/* Rows of output: two shallow tiles take about as long as memory does. */
+#define FETCH_AHEAD 16
 /* With so few rows, a block of widened weights is worth keeping in the first-level cache. */
 #define FEW_ROWS 8
 #define FEW_ROWS_DEPTH 64
@@ -116,7 +118,8 @@ static panel_product place_output(const product_plan *plan, const task *work, co
         .bias = work->data[STEP_BIAS] ? (const float *)work->data[STEP_BIAS] + column : NULL,
         .addend_pitch = output->residual_pitch,
         .clip = output->clip,
-        .fetches_output = true};
+        .fetches_output = true,
+        .fetch_ahead = FETCH_AHEAD};
     if (output->kernel_adds)
         part.addend =
             (const float *)work->data[STEP_RESIDUAL] + (first * output->residual_pitch + column);
