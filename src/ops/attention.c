@@ -61,8 +61,9 @@ static void attend(const operands *call, int64_t row, int64_t first_key, const p
                      real_at(type, call->inputs[ATTENTION_KEYS], (first_key + key) * depth + i);
         score *= settings->scale;
         if (call->inputs[ATTENTION_MASK])
-            score +=
-                real_at(type, call->inputs[ATTENTION_MASK], mask->offset + key * mask->strides[3]);
+            score = masked_score(
+                settings, score,
+                real_at(type, call->inputs[ATTENTION_MASK], mask->offset + key * mask->strides[3]));
         /* Rounded as exported graphs round it, where a mask of -FLT_MAX swallows the score. */
         if (type != LANNER_FLOAT64) score = (float)score;
         weights[key] = key < seen ? score : -INFINITY;

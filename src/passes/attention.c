@@ -10,8 +10,6 @@
 
 #define MAX_SCORE_STEPS 8
 #define MAX_MASKS 2
-/* Adding this or less to a score leaves nothing of it, just as replacing the score would. */
-#define HIGHEST_SWALLOWING_MASK (-1e30)
 
 typedef struct {
     attention_settings settings;
@@ -59,6 +57,7 @@ static bool match_masked(const node *masking, int input, int steps, attention_ma
         return false;
     attention_match tried = *match;
     tried.masks[tried.mask_count] = masking;
+    tried.settings.mask_selects |= masking->op == &where_operator;
     tried.scores_input[tried.mask_count++] = input;
     if (!match_scores(scores, steps, &tried)) return false;
     *match = tried;

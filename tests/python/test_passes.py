@@ -205,6 +205,17 @@ def test_exported_attention_is_one_step(style, batch):
     assert [step.kernel for step in steps if step.multiply_adds] == ["attention"]
 
 
+@pytest.mark.parametrize("queries", [1, 5, 40])
+@pytest.mark.parametrize("special", [np.nan, np.inf])
+def test_a_where_mask_hides_keys_that_are_not_finite(queries, special):
+    g, keys = Graph(), noise(1, 2, 6, 7)
+    keys[..., 5] = special
+    scores = g.MatMul(g.input(1, 2, queries, 6), g.input(data=keys))
+    scores = g.Where(np.arange(7) < 4, scores, float(np.finfo(np.float32).min))
+    steps = g.check(g.MatMul(g.Softmax(scores), g.input(1, 2, 7, 6)))
+    assert [step.kernel for step in steps if step.multiply_adds] == ["attention"]
+
+
 @pytest.mark.parametrize("mask", [np.zeros((5, 7)), np.ones((5, 7)), noise(5, 1), noise(7, 5).T])
 def test_attention_takes_a_mask_of_any_shape(mask):
     g = Graph()

@@ -100,9 +100,13 @@ INLINE void score_keys(const query_panel *panel, int64_t key, int64_t keys, vf32
         multiply_tile(sums, head->keys + (key + k) * head->key_pitch, keys - k, head->key_pitch,
                       head->depth, 1, panel->queries, vectors);
         if (masked) {
+            const float hiding = highest_hiding_mask(head->settings);
             UNROLL
-            for (int i = 0; i < TILE_ROWS * vectors; i++)
-                sums[i / vectors][i % vectors] += vf32_load(scores + i * VF32_LANES);
+            for (int i = 0; i < TILE_ROWS * vectors; i++) {
+                const vf32 mask = vf32_load(scores + i * VF32_LANES);
+                vf32 *sum = &sums[i / vectors][i % vectors];
+                *sum = vf32_select(mask <= hiding, mask, *sum + mask);
+            }
         }
         UNROLL
         for (int i = 0; i < TILE_ROWS * vectors; i++) {
@@ -239,7 +243,8 @@ static float score_for_query(const attention_head *head, int64_t query, int64_t 
                    vf32_load_partial(row + whole, (size_t)(depth - whole));
         for (int64_t i = 0; i < whole; i += VF32_LANES)
             sum = vf32_fma(vf32_load(x + i), vf32_load(row + i), sum);
-        scores[k] = vf32_sum_of_lanes(sum) * head->settings->scale + (mask ? mask[k] : 0);
+        scores[k] = vf32_sum_of_lanes(sum) * head->settings->scale;
+        if (mask) scores[k] = (float)masked_score(head->settings, scores[k], mask[k]);
     }
     vf32 largest = vf32_splat(-INFINITY);
     vf32_store(scores + keys, largest);
