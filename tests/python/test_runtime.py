@@ -102,3 +102,8 @@ def test_trained_models_match_onnx_runtime(shared, name):
     for key, found in lanner.load(path, threads=2).run(feeds).items():
         error = np.linalg.norm(found - expected[key]) / np.linalg.norm(expected[key])
         assert error <= entry["tolerance"], key
+
+
+def test_a_huge_stride_costs_no_more_than_its_one_output():
+    g = Graph()
+    g.check(g.Conv(g.input(1, 3, 8, 8), g.weights(4, 3, 3, 3), strides=[2**24, 2**24]))

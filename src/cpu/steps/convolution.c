@@ -8,6 +8,8 @@
 
 /* With fewer channels than this, an input is read in the layout it has. */
 #define FEW_CHANNELS 8
+/* A longer stride skips most of what fetching whole lines would bring. */
+#define MOST_FETCHED_STRIDE 4
 #define MOST_GATHERED_BYTES ((int64_t)256 << 10)
 
 typedef struct {
@@ -50,7 +52,7 @@ static void fetch_next_line(const direct_convolution *self, const float *line_st
                             line_part line) {
     const geometry *shape = &self->shape;
     const int64_t along = shape->stride[2] * self->strides[2], extent = kernel_extent(shape, 1);
-    if (self->strides[2] != 1) return;
+    if (self->strides[2] != 1 || MAX(shape->stride[1], along) > MOST_FETCHED_STRIDE) return;
     for (int64_t channel = 0; channel < self->channels; channel++)
         for (int64_t y = extent; y < extent + shape->stride[1]; y++)
             for (int64_t x = line.at[2] * along; x < (line.at[2] + line.count) * along;
