@@ -23,8 +23,7 @@ set(flags_avx2 -mavx2 -mfma -mf16c -mbmi2)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
 # No time is spent in these, so they are made small.
-set(cold_sources ${sources})
-list(FILTER cold_sources INCLUDE REGEX "/src/(import|vulkan)/")
+file(GLOB_RECURSE cold_sources src/import/*.c src/vulkan/*.c)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 add_library(lanner_objects OBJECT ${sources})

@@ -43,6 +43,7 @@ else()
 endif()
 
 file(GLOB shader_includes CONFIGURE_DEPENDS ${folder}/shaders/*.glsl ${folder}/shaders/*.h)
+set(shorten ${PROJECT_SOURCE_DIR}/cmake/shorten_words.cmake)
 set(arrays "")
 foreach(variant IN LISTS variants)
   string(REPLACE _half "" shader ${variant})
@@ -51,10 +52,13 @@ foreach(variant IN LISTS variants)
   if(variant MATCHES _half)
     set(flags -DHALF)
   endif()
-  add_custom_command(OUTPUT ${generated}/${variant}.inc DEPENDS ${source} ${shader_includes}
-                     COMMAND ${compile_shader} ${flags} -x ${source} -o ${generated}/${variant}.inc)
-  target_sources(lanner_objects PRIVATE ${generated}/${variant}.inc)
-  string(APPEND arrays "static const uint32_t ${variant}[] = {\n#include \"${variant}.inc\"\n};\n")
+  set(words ${generated}/${variant}.words)
+  set(bytes ${generated}/${variant}.inc)
+  add_custom_command(OUTPUT ${bytes} DEPENDS ${source} ${shader_includes} ${shorten}
+                     COMMAND ${compile_shader} ${flags} -x ${source} -o ${words}
+                     COMMAND ${CMAKE_COMMAND} -Dwords=${words} -Dbytes=${bytes} -P ${shorten})
+  target_sources(lanner_objects PRIVATE ${bytes})
+  string(APPEND arrays "static const uint8_t ${variant}[] = {\n#include \"${variant}.inc\"\n};\n")
 endforeach()
 file(CONFIGURE OUTPUT ${generated}/spirv.h CONTENT "${arrays}")
 

@@ -14,8 +14,8 @@
 #include "spirv.h"
 
 typedef struct {
-    const uint32_t *words;
-    size_t bytes;
+    const uint8_t *bytes; /* as cmake/shorten_words.cmake writes them */
+    size_t count;
 } spirv;
 
 #define SPIRV(name)                                                                                \
@@ -101,17 +101,30 @@ static pipeline *find_pipeline(const pipeline_set *set, const pipeline_key *key)
     return NULL;
 }
 
+static lanner_status load_shader(gpu_device *device, const spirv *code, VkShaderModule *module,
+                                 lanner_error *error) {
+    uint32_t *words = malloc(code->count * sizeof *words);
+    if (!words) return out_of_memory(error);
+    size_t count = 0;
+    for (size_t at = 0; at < code->count; count++) {
+        const uint8_t first = code->bytes[at++];
+        words[count] = first < 0x80 ? first : first & 15;
+        for (int more = (first >> 4) - 8; more > 0; more--)
+            words[count] = words[count] << 8 | code->bytes[at++];
+    }
+    const VkShaderModuleCreateInfo info = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                           .codeSize = count * sizeof *words, .pCode = words};
+    const VkResult result = device->vk.CreateShaderModule(device->handle, &info, NULL, module);
+    free(words);
+    return check_vulkan(result, "load a shader", error);
+}
+
 static lanner_status add_pipeline(gpu_device *device, const pipeline_key *key,
                                   lanner_error *error) {
     pipeline_set *set = device->pipelines;
     if (find_pipeline(set, key)) return LANNER_OK;
     VkShaderModule *module = &set->modules[key->shader][key->half];
-    const spirv *code = &shaders[key->shader][key->half];
-    const VkShaderModuleCreateInfo info = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                           .codeSize = code->bytes, .pCode = code->words};
-    if (!*module)
-        TRY(check_vulkan(device->vk.CreateShaderModule(device->handle, &info, NULL, module),
-                         "load a shader", error));
+    if (!*module) TRY(load_shader(device, &shaders[key->shader][key->half], module, error));
     pipeline *grown = arena_grow(&set->memory, set->all, set->count, sizeof *grown);
     if (!grown) return out_of_memory(error);
     set->all = grown;
