@@ -1,11 +1,10 @@
 /* Asks the CPU and the operating system what they offer. */
 #include "base/machine.h"
 
+#include "base/cores.h"
 #include "base/limits.h"
 #include "base/sizes.h"
 
-#include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -93,70 +92,12 @@ lanner_status choose_isa(instruction_set *isa, lanner_error *error) {
     return LANNER_OK;
 }
 
-/* Reads the first line of folder/name that starts with `prefix`, without either end. */
-static bool read_line(const char *folder, const char *name, const char *prefix, char *line,
-                      size_t size) {
-    char path[1024];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    if (!file) return false;
-    const size_t skipped = strlen(prefix);
-    bool found = false;
-    while (!found && fgets(line, (int)size, file)) found = strncmp(line, prefix, skipped) == 0;
-    fclose(file);
-    if (!found) return false;
-    line[strcspn(line, "\n")] = '\0';
-    memmove(line, line + skipped, strlen(line + skipped) + 1);
-    return true;
-}
-
-static long cores_in_quota(long quota, long period) {
-    return quota > 0 && period > 0 ? divide_up(quota, period) : MAX_THREADS;
-}
-
-/* The tightest quota on this process's cgroup (version 2) and those above it, or version 1's. */
-static long cgroup_cores(void) {
-    char line[64], period[64], folder[512] = "/sys/fs/cgroup";
-    const size_t root = strlen(folder);
-    long cores = MAX_THREADS;
-    if (read_line(folder, "cpu/cpu.cfs_quota_us", "", line, sizeof line) &&
-        read_line(folder, "cpu/cpu.cfs_period_us", "", period, sizeof period))
-        cores = cores_in_quota(strtol(line, NULL, 10), strtol(period, NULL, 10));
-    if (!read_line("/proc/self", "cgroup", "0::", folder + root, sizeof folder - root))
-        folder[root] = '\0';
-    for (char *end = folder + strlen(folder); end; end = strrchr(folder + root, '/')) {
-        *end = '\0';
-        if (!read_line(folder, "cpu.max", "", line, sizeof line)) continue;
-        char *rest;
-        const long quota = strtol(line, &rest, 10);
-        const long allowed = cores_in_quota(quota, strtol(rest, NULL, 10));
-        cores = MIN(cores, allowed);
-    }
-    return cores;
-}
-
-int available_cores(void) {
-    long cores = sysconf(_SC_NPROCESSORS_ONLN);
-#ifdef CPU_COUNT
-    cpu_set_t mask;
-    if (sched_getaffinity(0, sizeof mask, &mask) == 0) cores = CPU_COUNT(&mask);
-#endif
-    return (int)clamp(cores, 1, cgroup_cores());
-}
-
 lanner_status choose_threads(int asked, int *threads, lanner_error *error) {
     if (asked < 0 || asked > MAX_THREADS)
         return fail(error, LANNER_INVALID_ARGUMENT, "expected 1 to %d threads, found %d",
                     MAX_THREADS, asked);
     *threads = asked ? asked : available_cores();
     return LANNER_OK;
-}
-
-long core_speed(int core) {
-    char folder[64], line[32];
-    snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%d/cpufreq", core);
-    return read_line(folder, "cpuinfo_max_freq", "", line, sizeof line) ? strtol(line, NULL, 10)
-                                                                        : 0;
 }
 
 bool has_spare_adders(void) {

@@ -43,13 +43,8 @@ lanner_status choose_isa(instruction_set *isa, lanner_error *error);
 bool has_byte_dot(instruction_set isa);
 bool has_bfloat_dot(instruction_set isa);
 
-/* Cores that the affinity mask and the cgroup quota allow. */
-int available_cores(void);
 /* Checks a caller's thread count, and makes 0 the available cores. */
 lanner_status choose_threads(int asked, int *threads, lanner_error *error);
-
-/* The highest clock rate of a core in kHz, or 0 if the system does not tell. */
-long core_speed(int core);
 
 /* Whether the cores add vectors in units of their own, at the rate at which they multiply-add. */
 bool has_spare_adders(void);

@@ -1,6 +1,8 @@
 /* Checks the operands of point operators, and runs them with exact arithmetic. */
 #include "points/call.h"
 
+#include "base/cores.h"
+
 lanner_status require_shape(const point_call *call, const lanner_tensor *tensor, const char *name,
                             int rank, const int64_t *shape) {
     bool fits = tensor->rank == rank;
