@@ -20,7 +20,7 @@
 #define MAX_CLOUD_POINTS (1 << 30)
 #define MAX_NEIGHBOURS 4096
 #define MAX_THREADS 256
-/* Plans that a model keeps; the least recently used goes first. */
+/* Plans that a model keeps, and more if one run takes many. The least recently used goes first. */
 #define MAX_CACHED_PLANS 64
 
 #endif

@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+/* The room that is added for each plan of the longest run. A loop's body may take several. */
+#define RUNS_KEPT 4
+
 static uint64_t mix(uint64_t hash, uint64_t word) { return (hash ^ word) * 0x9e3779b97f4a7c15u; }
 
 static size_t known_bytes(const plan_key *key, size_t input) {
@@ -12,9 +15,11 @@ static size_t known_bytes(const plan_key *key, size_t input) {
 
 static uint64_t hash_key(const plan_key *key) {
     uint64_t hash = mix((uintptr_t)key->source, (uint64_t)key->batch);
-    for (size_t i = 0; i < key->source->input_count; i++)
+    for (size_t i = 0; i < key->source->input_count; i++) {
         for (int axis = 0; axis < key->inputs[i].rank; axis++)
             hash = mix(hash, (uint64_t)key->inputs[i].shape[axis]);
+        if (known_bytes(key, i)) hash = mix(hash, *(const uint8_t *)key->inputs[i].data);
+    }
     return hash;
 }
 
@@ -57,25 +62,63 @@ static plan *new_plan(const plan_key *key, uint64_t hash) {
     }
     *entry = (plan){.memory = memory, .key = *key, .hash = hash, .references = 1};
     entry->key.inputs = inputs;
-    if (key->parent) key->parent->references++;
+    if (key->parent) {
+        key->parent->references++;
+        entry->depth = key->parent->depth + key->parent->loop_count + 1;
+    }
     return entry;
 }
 
+static plan **bucket_of(plan_cache *cache, uint64_t hash) {
+    return &cache->buckets[hash >> (64 - PLAN_BUCKET_BITS)];
+}
+
+static void leave_order(plan_cache *cache, plan *entry) {
+    *(entry->newer ? &entry->newer->older : &cache->newest) = entry->older;
+    *(entry->older ? &entry->older->newer : &cache->oldest) = entry->newer;
+}
+
+static void make_newest(plan_cache *cache, plan *entry) {
+    entry->newer = NULL;
+    entry->older = cache->newest;
+    *(cache->newest ? &cache->newest->newer : &cache->oldest) = entry;
+    cache->newest = entry;
+}
+
+static void forget_oldest(lanner_model *model) {
+    plan_cache *cache = &model->plans;
+    plan *entry = cache->oldest, **link = bucket_of(cache, entry->hash);
+    while (*link != entry) link = &(*link)->next_in_bucket;
+    *link = entry->next_in_bucket;
+    leave_order(cache, entry);
+    cache->count--;
+    drop_reference(model, entry);
+}
+
+static void keep_plan(lanner_model *model, plan *entry) {
+    plan_cache *cache = &model->plans;
+    cache->deepest = MAX(cache->deepest, entry->depth);
+    if (cache->count >= MAX_CACHED_PLANS + RUNS_KEPT * cache->deepest) forget_oldest(model);
+    plan **bucket = bucket_of(cache, entry->hash);
+    entry->next_in_bucket = *bucket;
+    *bucket = entry;
+    cache->count++;
+}
+
+/* The result is in the cache, but has no place in its order of use. */
 static lanner_status find_or_make(lanner_model *model, const plan_key *key, plan **result,
                                   lanner_error *error) {
     const uint64_t hash = hash_key(key);
-    plan **oldest = model->plans;
-    for (plan **place = model->plans; place < model->plans + MAX_CACHED_PLANS; place++) {
-        *result = *place;
-        if (*place && (*place)->hash == hash && same_key(&(*place)->key, key)) return LANNER_OK;
-        if (!*place || (*place)->last_used < (*oldest)->last_used) oldest = place;
-        if (!*place) break;
+    for (*result = *bucket_of(&model->plans, hash); *result; *result = (*result)->next_in_bucket) {
+        if ((*result)->hash != hash || !same_key(&(*result)->key, key)) continue;
+        leave_order(&model->plans, *result);
+        return LANNER_OK;
     }
     *result = new_plan(key, hash);
     if (!*result) return out_of_memory(error);
     const lanner_status status = make_plan(model, *result, error);
-    drop_reference(model, status ? *result : *oldest);
-    if (status == LANNER_OK) *oldest = *result;
+    if (status == LANNER_OK) keep_plan(model, *result);
+    else drop_reference(model, *result);
     return status;
 }
 
@@ -85,7 +128,7 @@ lanner_status borrow_plan(lanner_model *model, const plan_key *key, plan **resul
     const lanner_status status = find_or_make(model, key, result, error);
     if (status == LANNER_OK) {
         (*result)->references++;
-        (*result)->last_used = ++model->clock;
+        make_newest(&model->plans, *result);
     } else {
         *result = NULL;
     }
@@ -101,5 +144,5 @@ void return_plan(lanner_model *model, plan *borrowed) {
 }
 
 void forget_plans(lanner_model *model) {
-    for (size_t i = 0; i < MAX_CACHED_PLANS; i++) drop_reference(model, model->plans[i]);
+    while (model->plans.oldest) forget_oldest(model);
 }

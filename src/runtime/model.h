@@ -8,6 +8,14 @@
 
 typedef struct plan plan;
 
+/* Plans by their keys' hashes, and in the order of their last use. */
+#define PLAN_BUCKET_BITS 10
+typedef struct {
+    plan *buckets[1 << PLAN_BUCKET_BITS];
+    plan *newest, *oldest;
+    size_t count, deepest;
+} plan_cache;
+
 struct lanner_model {
     arena memory; /* holds this struct too */
     imported_model source;
@@ -19,8 +27,7 @@ struct lanner_model {
     size_t operator_count;
 
     pthread_mutex_t mutex; /* over the cache and over making a plan */
-    plan *plans[MAX_CACHED_PLANS];
-    uint64_t clock; /* counts look-ups, for finding the least recently used plan */
+    plan_cache plans;
 };
 
 /* Completes the declared inputs and outputs, and the count of each operator. */

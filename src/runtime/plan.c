@@ -2,7 +2,12 @@
 #include "runtime/plan.h"
 
 #include "ops/control.h"
+#include "ops/group.h"
 #include "passes/passes.h"
+
+/* A plan copies all that waits, so a long row of plans would take quadratic time. After so many,
+ * what waits is put in groups. */
+#define MOST_UNGROUPED_PLANS 4
 
 const lanner_tensor unused_input = {.type = LANNER_FLOAT32, .rank = 1};
 
@@ -91,6 +96,7 @@ static void plan_rest(division *parts) {
     plan *result = parts->result;
     const graph *whole = parts->whole;
     value **copies = BUILD_NEW(build, value *, whole->value_count);
+    size_t *last_reads = BUILD_NEW(build, size_t, whole->value_count);
     bool *known = BUILD_NEW(build, bool, result->slot_count);
     result->results = BUILD_NEW(build, tensor_source, result->slot_count);
     graph *rest = begin_graph(build);
@@ -98,7 +104,9 @@ static void plan_rest(division *parts) {
         const node *reader = i < parts->waiting_count ? parts->waiting[i] : NULL;
         for (size_t j = 0; j < (reader ? reader->input_count : whole->output_count); j++) {
             const value *tensor = reader ? reader->inputs[j] : whole->outputs[j];
-            if (!tensor || is_constant(tensor) || !parts->slots[tensor->index]) continue;
+            if (!tensor || is_constant(tensor)) continue;
+            last_reads[tensor->index] = i;
+            if (!parts->slots[tensor->index]) continue;
             if (!copies[tensor->index]) {
                 copies[tensor->index] = add_input(build, tensor->name);
                 result->results[result->result_count++].slot = parts->slots[tensor->index] - 1;
@@ -107,7 +115,9 @@ static void plan_rest(division *parts) {
         }
     }
     if (!build_ok(build)) return;
-    emit_copies(build, parts->waiting, parts->waiting_count, copies);
+    if (result->depth < MOST_UNGROUPED_PLANS)
+        emit_copies(build, parts->waiting, parts->waiting_count, copies);
+    else emit_in_groups(build, parts->waiting, parts->waiting_count, copies, last_reads);
     for (size_t i = 0; i < whole->output_count && build_ok(build); i++)
         add_output(build, copy_of(copies, whole->outputs[i]));
     result->rest = rest;

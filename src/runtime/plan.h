@@ -33,8 +33,10 @@ typedef struct {
 struct plan {
     arena memory; /* holds this struct too */
     plan_key key;
-    uint64_t hash, last_used;
+    uint64_t hash;
     size_t references;
+    size_t depth; /* the plans that it follows from, and their loops */
+    plan *next_in_bucket, *newer, *older;
 
     program *code;           /* NULL if nothing can run yet */
     lanner_tensor *products; /* the program's outputs */

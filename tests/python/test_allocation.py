@@ -41,6 +41,15 @@ def shapes_from_data():
     return onnx_model(nodes, {"x": ["n", 9]}, {"k": np.int64([2])}, outputs=["y", "best", "where"])
 
 
+def many_shapes_from_data():
+    """So many in a row that those which wait are put in groups."""
+    nodes = [node("Flatten", ["x"], ["x0"], axis=0)]
+    for i in range(8):
+        nodes.append(node("Unique", [f"x{i}"], [f"distinct{i}"]))
+        nodes += [node("Neg", [f"distinct{i}"], [f"y{i}"]), node("Abs", [f"y{i}"], [f"x{i + 1}"])]
+    return onnx_model(nodes, {"x": ["n", 3]}, outputs=["x8"])
+
+
 def item_by_item():
     nodes = [node("Reshape", ["x", "shape"], ["rows"]), node("Softmax", ["rows"], ["y"], axis=0)]
     return onnx_model(nodes, {"x": [1, 12]}, {"shape": np.int64([3, 4])})
@@ -96,7 +105,16 @@ def point_clouds():
 
 
 @pytest.mark.parametrize(
-    "make", [point_clouds, control_flow, shapes_from_data, item_by_item, sequence, large_weights]
+    "make",
+    [
+        point_clouds,
+        control_flow,
+        shapes_from_data,
+        many_shapes_from_data,
+        item_by_item,
+        sequence,
+        large_weights,
+    ],
 )
 def test_each_allocation_may_fail(tmp_path, make):
     if not (BUILD / "test_failures").exists():
