@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 /* A larger cache starts afresh, which sheds the pipelines of old models and old versions. */
 #define LARGEST_CACHE_BYTES ((size_t)64 << 20)
@@ -69,23 +68,12 @@ lanner_status open_pipeline_cache(const gpu_device *device, VkPipelineCache *cac
     return check_vulkan(result, "open the pipeline cache", error);
 }
 
-/* Renaming keeps other processes from seeing half a file. */
-static bool replace_file(const char *path, const uint8_t *data, size_t size) {
-    char temporary[PATH_MAX + 8];
-    snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
-    for (char *slash = strchr(temporary + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+static void make_folders(char *path) {
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        mkdir(temporary, 0700);
+        mkdir(path, 0700);
         *slash = '/';
     }
-    const int file = mkstemp(temporary);
-    if (file < 0) return false;
-    const uint64_t sum = checksum(data, size);
-    const bool written = write(file, &sum, sizeof sum) == (ssize_t)sizeof sum &&
-                         write(file, data, size) == (ssize_t)size;
-    if (close(file) == 0 && written && rename(temporary, path) == 0) return true;
-    unlink(temporary);
-    return false;
 }
 
 void save_pipeline_cache(const gpu_device *device, VkPipelineCache cache, size_t *saved_bytes) {
@@ -95,9 +83,14 @@ void save_pipeline_cache(const gpu_device *device, VkPipelineCache cache, size_t
         device->vk.GetPipelineCacheData(device->handle, cache, &size, NULL) != VK_SUCCESS ||
         size <= *saved_bytes)
         return;
-    uint8_t *data = calloc(1, size);
-    if (data && device->vk.GetPipelineCacheData(device->handle, cache, &size, data) == VK_SUCCESS &&
-        replace_file(path, data, size))
-        *saved_bytes = size;
-    free(data);
+    uint64_t *file = calloc(1, sizeof *file + size);
+    if (file &&
+        device->vk.GetPipelineCacheData(device->handle, cache, &size, file + 1) == VK_SUCCESS) {
+        *file = checksum((const uint8_t *)(file + 1), size);
+        const byte_span contents = {(const uint8_t *)file, sizeof *file + size};
+        lanner_error ignored;
+        make_folders(path);
+        if (!replace_whole_file(path, contents, &ignored)) *saved_bytes = size;
+    }
+    free(file);
 }

@@ -28,10 +28,10 @@ void add_parameter(command *call, int64_t number) {
 
 static uint32_t access_form(const view *x, int axis, bool written) {
     if (axis < 0) return 0;
-    if (x->stride[axis] == 0 && !written) return FORM_SPLAT;
-    if (x->stride[axis] != 1 || x->offset % 4) return 0;
+    if (x->strides[axis] == 0 && !written) return FORM_SPLAT;
+    if (x->strides[axis] != 1 || x->offset % 4) return 0;
     for (int other = 0; other < x->rank; other++)
-        if (other != axis && x->stride[other] % 4) return 0;
+        if (other != axis && x->strides[other] % 4) return 0;
     return FORM_VECTOR | (written && x->shape[axis] % 4 ? FORM_RAGGED : 0);
 }
 
@@ -44,7 +44,7 @@ int64_t bind_view(lowering *plan, command *call, int slot, const view *x, int ax
     call->pipeline.key.half |= half;
     call->pipeline.key.constants[1] |= (access_form(x, axis, slot == 0) | (half ? FORM_HALF : 0))
                                        << (FORM_BITS * slot);
-    return view_count(x) ? x->offset - (int64_t)(range.offset / lanner_type_size(x->type)) : 0;
+    return view_count(x) ? x->offset - (int64_t)(range.offset / x->element_size) : 0;
 }
 
 static bool is_workspace(const lowering *plan, const block *home) {

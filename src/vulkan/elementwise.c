@@ -89,9 +89,8 @@ void add_formula(lowering *plan, view output, const view *inputs, int count,
     view spread[MAX_FORMULA_INPUTS];
     for (int i = 0; i < count; i++)
         spread[i] = made_dense(plan, stretched(inputs[i], output.rank, output.shape));
-    const view result = is_contiguous(&output)
-                            ? output
-                            : new_view(plan, output.type, output.rank, output.shape, false);
+    const view result =
+        is_dense(&output) ? output : new_view(plan, output.type, output.rank, output.shape, false);
     try_formula(plan, result, spread, count, formula);
     if (result.home != output.home) add_copy(plan, output, result);
 }

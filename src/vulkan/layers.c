@@ -50,8 +50,8 @@ static sliding_job phase_of(sliding_job job, int i, int64_t phase) {
     const int64_t stride = job.stride[i], dilation = job.dilation[i],
                   origin = phase + job.before[i];
     const int64_t count = divide_up(job.result.shape[i + 2] - phase, stride);
-    job.result = stepped(job.result, i + 2, phase, count, stride);
-    if (job.residual.home) job.residual = stepped(job.residual, i + 2, phase, count, stride);
+    job.result = sliced_by(job.result, i + 2, phase, count, stride);
+    if (job.residual.home) job.residual = sliced_by(job.residual, i + 2, phase, count, stride);
     int64_t taps = 0, last = 0, step = 0;
     for (int64_t tap = 0; tap < job.kernel[i]; tap++) {
         if ((origin - tap * dilation) % stride) continue;
@@ -60,7 +60,7 @@ static sliding_job phase_of(sliding_job job, int i, int64_t phase) {
     }
     if (!taps) job.source = sliced(job.source, i + 2, 0, 0);
     job.kernel[i] = MAX(taps, 1);
-    job.weights = stepped(job.weights, i + 2, last, job.kernel[i], -step);
+    job.weights = sliced_by(job.weights, i + 2, last, job.kernel[i], -step);
     job.before[i] = taps ? (last * dilation - origin) / stride : 0;
     job.dilation[i] = MAX(step * dilation / stride, 1);
     job.stride[i] = 1;

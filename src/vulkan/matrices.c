@@ -57,7 +57,7 @@ void lower_matmul(lowering *plan) {
     const int64_t columns = matmul_columns(self);
     view a = input_view(plan, LAYER_INPUT);
     const int64_t depth = a.shape[a.rank - 1];
-    if (depth > 1 && a.stride[a.rank - 1] != 1) a = copied(plan, a, false);
+    if (depth > 1 && a.strides[a.rank - 1] != 1) a = copied(plan, a, false);
 
     /* With one matrix of weights, all the rows make one product. */
     const bool batched = weights_rank > 2;
@@ -101,7 +101,7 @@ static view causal_mask(lowering *plan, int64_t queries, int64_t keys) {
     for (int64_t i = seen; line && i < length; i++) line[i] = -INFINITY;
     view mask = stretched(sliced(uploaded_view(plan, line, 1, &length), 0, queries - 1, keys),
                           SHAPE(queries, keys));
-    mask.stride[0] = queries > 1 ? -1 : 0;
+    mask.strides[0] = queries > 1 ? -1 : 0;
     return mask;
 }
 

@@ -38,13 +38,13 @@ void lower_slice(lowering *plan) {
     const value *output = plan->node->outputs[0];
     view x = input_view(plan, 0);
     for (int axis = 0; axis < x.rank; axis++)
-        x = stepped(x, axis, settings->start[axis], output->shape[axis], settings->step[axis]);
+        x = sliced_by(x, axis, settings->start[axis], output->shape[axis], settings->step[axis]);
     set_result(plan, x);
 }
 
 static bool same_view(const view *a, const view *b) {
     for (int axis = 0; axis < a->rank; axis++)
-        if (a->stride[axis] != b->stride[axis]) return false;
+        if (a->strides[axis] != b->strides[axis]) return false;
     return a->home == b->home && a->offset == b->offset;
 }
 
@@ -93,11 +93,12 @@ lanner_status check_indices(const node *gather, const void *const *inputs, lanne
 static void add_table(strided_job *job, view table, int axis) {
     const int slot = job->count++;
     view *x = &job->views[slot];
-    *x = stretched((view){table.home, table.type, 0, table.offset}, job->views[0].rank,
-                   job->views[0].shape);
-    x->stride[axis] = table.stride[0];
+    view first = table;
+    first.rank = 0;
+    *x = stretched(first, job->views[0].rank, job->views[0].shape);
+    x->strides[axis] = table.strides[0];
     job->hidden_size[slot] = table.shape[1];
-    job->hidden_stride[slot] = table.stride[1];
+    job->hidden_stride[slot] = table.strides[1];
 }
 
 /* The indices, and the weights if there are any, are [count, taps]. */
@@ -119,7 +120,7 @@ static void add_gather(lowering *plan, view indices, view weights) {
     strided_job job = new_strided_job(SHADER_GATHER, "gather", PLAIN_THREADS);
     add_constant(&job.call, indices.type == LANNER_INT64 ? 2 : 1);
     add_parameter(&job.call, job.hidden_size[1] = x.shape[axis]);
-    add_parameter(&job.call, job.hidden_stride[1] = x.stride[axis]);
+    add_parameter(&job.call, job.hidden_stride[1] = x.strides[axis]);
     add_parameter(&job.call, indices.shape[1]);
     job.single_cells = true;
     job.views[job.count++] = result;

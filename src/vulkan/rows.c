@@ -29,7 +29,7 @@ static void add_rows(lowering *plan, int mode, bool clears_nan, float epsilon, c
                      int count) {
     const view *x = &views[1];
     const int64_t length = x->shape[x->rank - 1], rows = shape_product(x->shape, 0, x->rank - 1);
-    const bool across = x->stride[x->rank - 1] != 1;
+    const bool across = x->strides[x->rank - 1] != 1;
     const int lanes = count_lanes(plan->traits, rows, length, across);
     const int threads = MAX(across && lanes > 1 ? plan->traits->threads : PLAIN_THREADS, lanes);
     const char *kernel = mode >= ROWS_NORMALIZE ? "normalize"

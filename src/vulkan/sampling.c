@@ -32,7 +32,7 @@ static void add_integers(lowering *plan, command *call, int input) {
     const view list = input_view(plan, (size_t)input);
     const int64_t words = list.type == LANNER_INT64 ? 2 : 1;
     add_parameter(call, bind_view(plan, call, input + 1, &list, -1) * words);
-    add_parameter(call, list.home ? (list.rank ? list.stride[0] : 0) * words : -1);
+    add_parameter(call, list.home ? (list.rank ? list.strides[0] : 0) * words : -1);
 }
 
 void lower_sampling(lowering *plan) {
@@ -51,7 +51,7 @@ void lower_sampling(lowering *plan) {
     command common = new_dispatch(SHADER_FURTHEST, "furthest points", threads);
     bind_view(plan, &common, 0, &state, -1);
     add_parameter(&common, bind_view(plan, &common, 1, &points, -1));
-    for (int axis = 0; axis < 3; axis++) add_parameter(&common, points.stride[axis]);
+    for (int axis = 0; axis < 3; axis++) add_parameter(&common, points.strides[axis]);
     add_integers(plan, &common, STARTS);
     add_integers(plan, &common, LENGTHS);
     const int64_t step = MOST_TURNS / (divide_up(given.shape[1], threads) + TURNS_TO_COMPARE);

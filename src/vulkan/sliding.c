@@ -19,7 +19,7 @@ void set_padded(command *call, bool padded) {
 
 static void add_operand(lowering *plan, command *call, int slot, const view *x, int axis) {
     add_parameter(call, bind_view(plan, call, slot, x, axis));
-    for (int i = 0; i < 4; i++) add_parameter(call, x->stride[i]);
+    for (int i = 0; i < 4; i++) add_parameter(call, x->strides[i]);
 }
 
 command sliding_dispatch(lowering *plan, const sliding_job *job, shader_name shader,

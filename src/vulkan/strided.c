@@ -10,75 +10,35 @@ strided_job new_strided_job(shader_name shader, const char *kernel, int threads)
     return job;
 }
 
-static void append_axis(strided_job *job, const view *sources, int axis) {
-    const int64_t size = axis < 0 ? 1 : sources[0].shape[axis];
-    for (int i = 0; i < job->count; i++) {
-        view *x = &job->views[i];
-        x->shape[x->rank] = size;
-        x->stride[x->rank++] = axis < 0 ? 0 : sources[i].stride[axis];
-    }
+static void reorder_axes(strided_job *job, axis_order order) {
+    for (int i = 0; i < job->count; i++) job->views[i] = permuted(&job->views[i], order);
 }
 
-/* Whether every operand runs on evenly from the end of one axis into the next step of another. */
-static bool runs_on(const strided_job *job, int outer, int inner) {
-    for (const view *x = job->views; x < job->views + job->count; x++)
-        if (x->stride[outer] != x->stride[inner] * x->shape[inner]) return false;
-    return true;
-}
-
-static void lengthen_last_axis(strided_job *job, const view *sources, int axis) {
-    for (int i = 0; i < job->count; i++) {
-        view *x = &job->views[i];
-        x->shape[x->rank - 1] *= sources[0].shape[axis];
-        x->stride[x->rank - 1] = sources[i].stride[axis];
-    }
-}
-
-/* Lists the axes longer than 1, but for a row, as they lie in memory, so that neighbouring threads
- * touch neighbouring cells. Returns how many there are. */
-static int order_axes(const strided_job *job, int *order) {
-    const view *guide = &job->views[job->rows_in_group ? 1 : 0];
-    int count = 0;
-    for (int axis = 0; axis < guide->rank - (job->rows_in_group != 0); axis++) {
-        if (guide->shape[axis] == 1) continue;
-        int place = count++;
-        for (; place && llabs(guide->stride[order[place - 1]]) < llabs(guide->stride[axis]);
-             place--)
-            order[place] = order[place - 1];
-        order[place] = axis;
-    }
+/* Puts the axes, but for a row, as they lie in memory, so that neighbouring threads touch
+ * neighbouring cells, and merges those that it can. */
+static void simplify(strided_job *job) {
+    const bool has_rows = job->rows_in_group != 0;
+    view guide = job->views[has_rows];
+    guide.rank -= has_rows;
+    reorder_axes(job, order_of(&guide));
+    const int rank = merge_axes(job->views, (size_t)job->count, 0, guide.rank);
+    if (has_rows) return;
     /* A thread takes four cells of the last axis, so that one should have as many. */
-    if (!job->rows_in_group && count > 1 && guide->shape[order[count - 1]] < 4 &&
-        guide->shape[order[count - 2]] >= 16 && !runs_on(job, order[count - 2], order[count - 1])) {
-        const int shortest = order[count - 1];
-        order[count - 1] = order[count - 2];
-        order[count - 2] = shortest;
+    const int64_t *shape = job->views[0].shape;
+    if (rank > 1 && shape[rank - 1] < 4 && shape[rank - 2] >= 16)
+        reorder_axes(job, order_with_last(rank, rank - 2));
+    if (rank && !(job->single_cells && job->views[2].strides[rank - 1])) return;
+    for (view *x = job->views; x < job->views + job->count; x++) {
+        x->shape[rank] = 1;
+        x->strides[x->rank++] = 0;
     }
-    return count;
-}
-
-static strided_job simplified(const strided_job *given) {
-    strided_job job = *given;
-    const view *sources = given->views;
-    int order[MAX_RANK];
-    const int count = order_axes(given, order);
-    for (int i = 0; i < job.count; i++) job.views[i].rank = 0;
-    for (int i = 0; i < count; i++)
-        if (i && runs_on(given, order[i - 1], order[i]))
-            lengthen_last_axis(&job, sources, order[i]);
-        else append_axis(&job, sources, order[i]);
-    const int rank = job.views[0].rank;
-    if (job.rows_in_group) append_axis(&job, sources, sources->rank - 1);
-    else if (!rank || (job.single_cells && job.views[2].stride[rank - 1]))
-        append_axis(&job, sources, -1);
-    return job;
 }
 
 static view with_hidden_axis(const strided_job *job, int slot) {
     view x = job->views[slot];
     if (!job->hidden_size[slot]) return x;
     x.shape[x.rank] = job->hidden_size[slot];
-    x.stride[x.rank++] = job->hidden_stride[slot];
+    x.strides[x.rank++] = job->hidden_stride[slot];
     return x;
 }
 
@@ -93,7 +53,7 @@ static bool try_dispatch(lowering *plan, const strided_job *job) {
     for (int slot = 0; slot < job->count; slot++) {
         const view x = with_hidden_axis(job, slot);
         add_parameter(&call, bind_view(plan, &call, slot, &x, job->rows_in_group ? -1 : last));
-        for (int axis = 0; axis <= last; axis++) add_parameter(&call, x.stride[axis]);
+        for (int axis = 0; axis <= last; axis++) add_parameter(&call, x.strides[axis]);
     }
     for (int i = 0; i < job->call.parameter_count; i++)
         call.parameters[call.parameter_count++] = job->call.parameters[i];
@@ -114,7 +74,7 @@ static int axis_to_split(const lowering *plan, const strided_job *job) {
     int best = -1;
     int64_t best_spread = 0;
     for (int axis = 0; axis < widest->rank - (job->rows_in_group != 0); axis++) {
-        const int64_t spread = (widest->shape[axis] - 1) * llabs(widest->stride[axis]);
+        const int64_t spread = (widest->shape[axis] - 1) * llabs(widest->strides[axis]);
         if (spread > best_spread) best = axis, best_spread = spread;
     }
     return best;
@@ -139,7 +99,7 @@ static void add_pieces(lowering *plan, const strided_job *job) {
 
 bool add_strided(lowering *plan, strided_job job) {
     if (!build_ok(plan->build) || !view_count(&job.views[0])) return true;
-    job = simplified(&job);
+    simplify(&job);
     const int rank = job.views[0].rank;
     if (rank + job.count * (rank + 1) + job.call.parameter_count > MAX_PARAMETERS) return false;
     add_pieces(plan, &job);

@@ -92,7 +92,7 @@ static void add_transfer(lowering *plan, command_kind kind, const value *tensor,
     command transfer = {kind, .step.kernel = up ? "upload" : "download",
                         .staging_offset = staging_offset(plan, tensor)};
     transfer.slots[!up] =
-        (binding){x->home, {(size_t)x->offset * lanner_type_size(x->type), value_bytes(tensor)}};
+        (binding){x->home, {(size_t)x->offset * x->element_size, value_bytes(tensor)}};
     if (tensor->count) add_command(plan, &transfer);
 }
 
@@ -112,7 +112,7 @@ view device_view(lowering *plan, const value *tensor) {
 
 void download(lowering *plan, const value *tensor) {
     view x = plan->views[tensor->index];
-    if (tensor->count && (x.type != tensor->type || !is_contiguous(&x))) {
+    if (tensor->count && (x.type != tensor->type || !is_dense(&x))) {
         const view stored = x;
         x = new_view(plan, tensor->type, x.rank, x.shape, false);
         add_copy(plan, x, stored);
@@ -171,7 +171,7 @@ view reshaped(lowering *plan, view x, int rank, const int64_t *shape) {
 }
 
 view made_dense(lowering *plan, view x) {
-    return !x.home || is_contiguous(&x) ? x : copied(plan, x, false);
+    return !x.home || is_dense(&x) ? x : copied(plan, x, false);
 }
 
 bool is_reachable(const lowering *plan, const view *x) {

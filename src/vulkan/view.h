@@ -1,8 +1,9 @@
-/* Tensors on the device. A view is a shape and strides over a block of memory, so transposing,
- * slicing, broadcasting and most reshaping move nothing. */
+/* Views over blocks of the device's memory. Those made here have a stride of 0 on each axis of size
+ * 1, so that their strides alone tell a shader how to reach them. */
 #ifndef LANNER_VULKAN_VIEW_H
 #define LANNER_VULKAN_VIEW_H
 
+#include "base/view.h"
 #include "graph/graph.h"
 #include "vulkan/device.h"
 
@@ -17,22 +18,12 @@ typedef struct block {
     struct block *next_live; /* while the workspace is laid out */
 } block;
 
-/* Offsets and strides count elements. An axis of size 1 has a stride of 0. */
-typedef struct {
-    block *home; /* NULL for an absent operand */
-    lanner_type type;
-    int rank;
-    int64_t offset, shape[MAX_RANK], stride[MAX_RANK];
-} view;
-
 view dense_view(block *home, lanner_type type, int rank, const int64_t *shape);
 /* Axis 1 is innermost, and padded so that every pixel starts on four elements. */
 view channels_last_view(block *home, lanner_type type, int rank, const int64_t *shape);
 
-static inline int64_t view_count(const view *x) { return shape_product(x->shape, 0, x->rank); }
-bool is_contiguous(const view *x);
 static inline bool is_channels_last(const view *x) {
-    return (x->rank == 3 || x->rank == 4) && x->stride[1] == 1;
+    return (x->rank == 3 || x->rank == 4) && x->strides[1] == 1;
 }
 
 /* The part of its block that a shader needs in order to read the view, four elements at a time. */
@@ -42,8 +33,8 @@ typedef struct {
 byte_range view_range(const view *x);
 
 view sliced(view x, int axis, int64_t start, int64_t count);
-view stepped(view x, int axis, int64_t start, int64_t count, int64_t step);
-view transposed(view x, const int *order);
+view sliced_by(view x, int axis, int64_t start, int64_t count, int64_t step);
+view transposed(view x, const int *axes);
 view stretched(view x, int rank, const int64_t *shape);
 /* False, with `x` unchanged, if the new shape would need a copy. */
 bool try_reshape(view *x, int rank, const int64_t *shape);

@@ -46,10 +46,9 @@ bool transpose_steps(lowering *lower, const node *self) {
 bool slice_steps(lowering *lower, const node *self) {
     const slice_settings *settings = self->settings;
     view result = view_of(lower, self->inputs[0]);
-    for (int axis = 0; axis < result.rank; axis++) {
-        result = narrowed(&result, axis, settings->start[axis], self->outputs[0]->shape[axis]);
-        if (result.shape[axis] > 1) result.strides[axis] *= settings->step[axis];
-    }
+    for (int axis = 0; axis < result.rank; axis++)
+        result = stepped(&result, axis, settings->start[axis], self->outputs[0]->shape[axis],
+                         settings->step[axis]);
     set_view(lower, self->outputs[0], result);
     return true;
 }
