@@ -139,6 +139,7 @@ def test_constants_feed_products_and_embeddings(tmp_path):
         ("0=3 1=3", "0=3 32=3", "line 4: expected key=value"),
         ("0=3 1=3", "0=3 1=3x", 'line 4: expected a number, found "3x"'),
         ("0=3 1=3", "0=3 1=3 3=0", "expected parameter 3 to be from 1"),
+        ("1=0.75", "1=0,75", "parameter 1 to be one number, found 2; .* decimal point"),
         ("6=81", "6=80", "80 weights do not make 3 kernels"),
         ("6=81", "6=2147483646", "do not make|truncated"),
         ("6=81", "6=108", 'Convolution "stem": the .bin file is truncated'),

@@ -77,7 +77,13 @@ float float_item(const parameter *list, size_t index, float absent) {
 }
 
 float key_float(const layer_call *call, int key, float absent) {
-    return float_item(key_list(call, key), 0, absent);
+    const parameter *list = key_list(call, key);
+    if (list->count > 1)
+        build_fail(call->build, LANNER_INVALID_MODEL,
+                   "expected parameter %d to be one number, found %zu; a fraction needs a decimal "
+                   "point, not a comma",
+                   key, list->count);
+    return float_item(list, 0, absent);
 }
 
 int64_t key_between(const layer_call *call, int key, int64_t absent, int64_t low, int64_t high) {

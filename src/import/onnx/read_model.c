@@ -203,7 +203,8 @@ static void read_nodes(model_reader *reader, byte_span message, uint64_t tag, si
 static void read_shape(builder *build, byte_span message, onnx_declaration *declared) {
     lanner_tensor *tensor = &declared->tensor;
     if (count_fields(build, message, SHAPE_DIMENSION) > MAX_RANK) {
-        declared->foreign = "over-ranked";
+        _Static_assert(MAX_RANK == 8, "the message names the limit");
+        declared->foreign = "a tensor of more than 8 axes";
         return;
     }
     tensor->rank = 0;
