@@ -250,7 +250,7 @@ typedef struct lanner_layer_report {
     bool is_int8;     /* false if the table leaves it in float */
 } lanner_layer_report;
 
-/* The functions are called on the caller's thread. The last two may be NULL. */
+/* The functions are called on the caller's thread. All but `sample` may be NULL. */
 typedef struct lanner_calibration {
     size_t sample_count;
     /* Points at a sample's inputs, as for lanner_run(), until the next call. Each sample is asked
@@ -260,10 +260,12 @@ typedef struct lanner_calibration {
     bool (*progress)(void *context, size_t done, size_t total); /* false cancels */
     void (*report)(void *context, const lanner_layer_report *layer);
     void *context;
-    double most_error; /* a layer with more stays in float; default: 0.05 */
+    double most_error;                /* a layer with more stays in float; default: 0.05 */
+    bool (*cancelled)(void *context); /* polled within a run, as in lanner_run_options */
 } lanner_calibration;
 
 /* Measures the model at `path` on the samples, and writes the file `table`, whole or not at all.
+ * A file that holds anything but a table is not replaced.
  * The options' precision, device and calibration are ignored. Unless it is NULL, `output_error`
  * gets the relative L2 error of the float32 outputs, on the samples, with the table. */
 LANNER_API lanner_status lanner_calibrate(const char *path, const lanner_options *options,

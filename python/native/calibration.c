@@ -6,6 +6,7 @@ typedef struct {
     lanner_tensor *inputs;
     Py_buffer *views;
     size_t count;
+    signal_watch watch;
 } sample_feed;
 
 static void release_sample(sample_feed *feed) {
@@ -47,6 +48,8 @@ static lanner_status give_sample(void *context, size_t index, const lanner_tenso
     return is_read ? LANNER_OK : LANNER_CANCELLED;
 }
 
+static bool is_cancelled(void *context) { return is_interrupted(&((sample_feed *)context)->watch); }
+
 static bool tell_progress(void *context, size_t done, size_t total) {
     const PyGILState_STATE state = PyGILState_Ensure();
     PyObject *result = PyObject_CallMethod(((sample_feed *)context)->job, "advance", "nn",
@@ -81,7 +84,8 @@ static lanner_status calibrate_and_load(void *context, const lanner_options *opt
 static PyObject *calibrate(PyObject *module, PyObject *arguments) {
     (void)module;
     sample_feed feed = {0};
-    calibration_call call = {.job = {0, give_sample, tell_progress, note_layer, &feed}};
+    calibration_call call = {
+        .job = {0, give_sample, tell_progress, note_layer, &feed, .cancelled = is_cancelled}};
     PyObject *options;
     Py_ssize_t count;
     if (!PyArg_ParseTuple(arguments, "yyOOnd", &call.path, &call.table, &options, &feed.job, &count,

@@ -1,11 +1,6 @@
 /* The base class of lanner.Model. run() is here whole, so that a call runs no Python code. */
 #include "native.h"
 
-#include <time.h>
-
-/* Looking for a signal takes the GIL, which another thread may hold for milliseconds. */
-#define SECONDS_BETWEEN_SIGNAL_CHECKS 0.1
-
 typedef struct {
     PyObject head;
     PyObject *handle;
@@ -17,34 +12,21 @@ typedef struct {
 /* ---- Callbacks, which are made without the GIL ---- */
 
 typedef struct {
-    double last_check;
+    signal_watch watch;
     PyObject *steps; /* a list, or NULL */
-    bool raised;
 } call_state;
 
-static bool is_cancelled(void *context) {
-    call_state *call = context;
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    const double now = (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-    if (call->last_check == 0) call->last_check = now;
-    if (call->raised || now - call->last_check < SECONDS_BETWEEN_SIGNAL_CHECKS) return call->raised;
-    call->last_check = now;
-    const PyGILState_STATE state = PyGILState_Ensure();
-    call->raised = PyErr_CheckSignals() != 0;
-    PyGILState_Release(state);
-    return call->raised;
-}
+static bool is_cancelled(void *context) { return is_interrupted(&((call_state *)context)->watch); }
 
 static void record_step(void *context, const lanner_step *step) {
     call_state *call = context;
-    if (call->raised) return;
+    if (call->watch.raised) return;
     const PyGILState_STATE state = PyGILState_Ensure();
     PyObject *fields =
         Py_BuildValue("(NNNNKdd)", name_to_str(step->name), name_to_str(step->kind),
                       name_to_str(step->kernel), name_to_str(step->device),
                       (unsigned long long)step->multiply_adds, step->start, step->seconds);
-    call->raised = !append_new(call->steps, fields);
+    call->watch.raised = !append_new(call->steps, fields);
     PyGILState_Release(state);
 }
 
@@ -128,7 +110,7 @@ static PyObject *run_feed(const model_object *self, feed *call, PyObject *steps)
         lanner_run(self->model, call->inputs, call->input_count, call->outputs, &options, &error);
     PyEval_RestoreThread(thread);
     if (status != LANNER_OK) return raise_error(&error);
-    return adopt_outputs(self, call->outputs, state.raised);
+    return adopt_outputs(self, call->outputs, state.watch.raised);
 }
 
 static PyObject *describe_feed(const model_object *self, feed *call, PyObject *steps) {
@@ -139,7 +121,7 @@ static PyObject *describe_feed(const model_object *self, feed *call, PyObject *s
     const lanner_status status = lanner_describe(self->model, call->inputs, call->input_count,
                                                  &summary, record_step, &state, &error);
     PyEval_RestoreThread(thread);
-    if (status != LANNER_OK || state.raised) return raise_error(&error);
+    if (status != LANNER_OK || state.watch.raised) return raise_error(&error);
     return Py_BuildValue("(KnnNis)", (unsigned long long)summary.multiply_adds,
                          (Py_ssize_t)summary.weight_bytes, (Py_ssize_t)summary.workspace_bytes,
                          PyBool_FromLong(summary.partial), summary.threads,

@@ -1,7 +1,11 @@
-/* The module object, and the conversion of errors and names. */
+/* The module object, and the conversion of errors, signals and names. */
 #include "native.h"
 
 #include <string.h>
+#include <time.h>
+
+/* Looking for a signal takes the GIL, which another thread may hold for milliseconds. */
+#define SECONDS_BETWEEN_SIGNAL_CHECKS 0.1
 
 static function_table *tables;
 static PyObject *convert_module;
@@ -27,6 +31,20 @@ PyObject *raise_error(const lanner_error *error) {
     if (!PyErr_Occurred())
         Py_XDECREF(call_convert("raise_error", "(iy)", (int)error->status, error->message));
     return NULL;
+}
+
+bool is_interrupted(signal_watch *watch) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    const double now = (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+    if (watch->last_check == 0) watch->last_check = now;
+    if (watch->raised || now - watch->last_check < SECONDS_BETWEEN_SIGNAL_CHECKS)
+        return watch->raised;
+    watch->last_check = now;
+    const PyGILState_STATE state = PyGILState_Ensure();
+    watch->raised = PyErr_CheckSignals() != 0;
+    PyGILState_Release(state);
+    return watch->raised;
 }
 
 PyObject *name_to_str(const char *name) {

@@ -32,6 +32,14 @@ PyObject *call_convert(const char *function, const char *format, ...);
 /* Raises lanner.Error, unless a callback has left an exception of its own. Returns NULL. */
 PyObject *raise_error(const lanner_error *error);
 
+/* Looks for signals during one call into the library. Starts zeroed. */
+typedef struct {
+    double last_check;
+    bool raised; /* an exception is set */
+} signal_watch;
+/* Called without the GIL. Runs Python's signal handlers now and then, and returns `raised`. */
+bool is_interrupted(signal_watch *watch);
+
 /* A name from a model as a str. Bytes that are not UTF-8 survive as surrogates. */
 PyObject *name_to_str(const char *name);
 

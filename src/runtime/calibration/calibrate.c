@@ -74,9 +74,11 @@ static lanner_status run_sample(calibrator *self, size_t index, lanner_error *er
     arena memory = {0};
     lanner_tensor *outputs = ARENA_NEW(&memory, lanner_tensor, 2 * count + 1);
     if (!outputs) return out_of_memory(error);
+    const lanner_run_options polling = {job->cancelled, .context = job->context};
     lanner_status status = LANNER_OK;
     for (size_t i = 0; i < 2 && self->models[i] && status == LANNER_OK; i++)
-        status = lanner_run(self->models[i], inputs, input_count, outputs + i * count, NULL, error);
+        status =
+            lanner_run(self->models[i], inputs, input_count, outputs + i * count, &polling, error);
     for (size_t i = 0; i < count && self->models[1] && status == LANNER_OK; i++)
         compare_results(self, &outputs[i], &outputs[count + i]);
     for (size_t i = 0; i < 2 * count; i++) lanner_tensor_free(&outputs[i]);
@@ -135,6 +137,7 @@ static lanner_status calibrate(calibrator *self, const char *table, lanner_error
         return fail(error, LANNER_INVALID_ARGUMENT, "calibration needs at least one sample");
     if (!(job->most_error >= 0))
         return fail(error, LANNER_INVALID_ARGUMENT, "expected the most error to be positive");
+    TRY(check_replaceable(table, error));
     TRY(find_bounds(self, error));
     TRY(judge_layers(self, error));
     TRY(load_variant(self, 0, NULL, NULL, error));

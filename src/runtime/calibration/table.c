@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define VERSION "1"
 #define MOST_WORDS 4
@@ -55,8 +56,12 @@ static bool has_word(const table_line *line, size_t index, const char *word) {
     return strcmp(line->words[index], word) == 0;
 }
 
+static bool is_heading(const table_line *line) {
+    return line->count == 3 && has_word(line, 0, "lanner") && has_word(line, 1, "calibration");
+}
+
 static lanner_status check_heading(const table_line *line, lanner_error *error) {
-    if (line->count != 3 || !has_word(line, 0, "lanner") || !has_word(line, 1, "calibration"))
+    if (!is_heading(line))
         return fail(error, LANNER_INVALID_ARGUMENT,
                     "expected \"lanner calibration " VERSION
                     "\" in UTF-8; this is not a table from "
@@ -93,9 +98,13 @@ static lanner_status parse_entry(const table_line *line, calibration_table *tabl
     return fail(error, LANNER_INVALID_ARGUMENT, "expected the lower bound first");
 }
 
+static byte_span after_byte_order_mark(byte_span text) {
+    const bool is_marked = text.size >= 3 && memcmp(text.bytes, "\xef\xbb\xbf", 3) == 0;
+    return is_marked ? (byte_span){text.bytes + 3, text.size - 3} : text;
+}
+
 lanner_status parse_table(byte_span text, calibration_table *table, lanner_error *error) {
-    if (text.size >= 3 && memcmp(text.bytes, "\xef\xbb\xbf", 3) == 0)
-        text = (byte_span){text.bytes + 3, text.size - 3};
+    text = after_byte_order_mark(text);
     bool has_begun = false, has_ended = false;
     for (size_t number = 1; text.size; number++) {
         const table_line line = take_line(&text);
@@ -122,6 +131,20 @@ lanner_status read_table(const char *path, calibration_table *table, lanner_erro
         status = prefix_error(error, "%.300s: ", path);
     close_files(&files);
     return status;
+}
+
+lanner_status check_replaceable(const char *path, lanner_error *error) {
+    if (access(path, F_OK) != 0) return LANNER_OK;
+    file_set files = {0};
+    byte_span text = {0};
+    table_line line = {0};
+    const lanner_status status = map_file(&files, path, &text, error);
+    if (status == LANNER_OK)
+        for (text = after_byte_order_mark(text); text.size && !line.count;) line = take_line(&text);
+    close_files(&files);
+    if (!line.count || is_heading(&line)) return status;
+    return fail(error, LANNER_INVALID_ARGUMENT,
+                "the table would replace %.300s, which is not a calibration table", path);
 }
 
 static void print_table(FILE *stream, const calibration_table *table) {

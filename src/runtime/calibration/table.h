@@ -30,6 +30,8 @@ table_entry *add_entry(calibration_table *table, const char *key);
 lanner_status parse_table(byte_span text, calibration_table *table, lanner_error *error);
 /* A failure's message names the path. */
 lanner_status read_table(const char *path, calibration_table *table, lanner_error *error);
+/* A slip in the arguments must not cost the model, its weights or a sample. */
+lanner_status check_replaceable(const char *path, lanner_error *error);
 lanner_status write_table(const char *path, const calibration_table *table, lanner_error *error);
 
 #endif
