@@ -40,6 +40,8 @@ def _attribute(name: str, value: Any) -> tuple[bytes, object, bool]:
     array = _own_array(value)
     if isinstance(value, np.ndarray):
         return as_name(name), array, True
+    if array.dtype == np.uint64 and (array >= 2**63).any():
+        raise Error(f'attribute "{name}": expected int64, found {array.max()}')
     is_real = array.dtype.kind == "f" and array.size
     return as_name(name), array.astype(np.float32 if is_real else np.int64), False
 

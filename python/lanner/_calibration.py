@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lanner import _native
-from lanner._convert import Error, as_name, type_code
+from lanner._convert import Error, as_name, as_path, type_code
 from lanner._model import Model, open_model
-from lanner._options import CustomOperator, Options, Shape, as_path
+from lanner._options import CustomOperator, Options, Shape
 from lanner._source import File
 
 Sample = Mapping[str, ArrayLike] | ArrayLike
@@ -99,7 +99,7 @@ def calibrate(
         times: a sequence may load each when it is asked for, and anything else is listed first. One
         array or mapping alone is one sample, which may be a batch.
     table : path
-        The file to write. It is replaced at once or not at all.
+        The file to write. An older table is replaced at once or not at all; no other file is.
     most_error : float
         A layer whose relative error is greater stays in float.
     progress : callable, optional
@@ -121,12 +121,12 @@ def calibrate(
     source, options = File(path), Options(threads=threads, shapes=shapes, operators=operators)
     inputs = open_model(source, options).inputs
     types = {x.name: 0 if x.dtype is None else type_code(x.dtype) for x in inputs}
-    if os.path.exists(as_path(table)) and os.path.samefile(path, table):
-        raise Error(f"the table would replace the model, {path}")
+    if not isinstance(samples, Iterable):
+        raise Error(f"expected samples, found {type(samples).__name__}")
     listed = [samples] if isinstance(samples, np.ndarray | Mapping) else samples
     job = _Job(listed if isinstance(listed, Sequence) else list(listed), types, progress)
     options = dataclasses.replace(options, precision="int8", calibration=table)
     handle, error = _native.calibrate(
-        os.fsencode(path), as_path(table), options, job, len(job.samples), most_error
+        as_path(path), as_path(table), options, job, len(job.samples), most_error
     )
     return Calibration(Model(handle, source, options), job.layers, error)

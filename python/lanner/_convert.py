@@ -1,8 +1,10 @@
 """Conversions that are rare or fiddly enough for the C extension to leave to Python."""
 
+import contextlib
 import importlib
 import logging
 import operator
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn
 
@@ -82,7 +84,10 @@ def dtype_of(code: int) -> np.dtype[Any]:
 
 def type_code(dtype: DTypeLike) -> int:
     """Return the library's type for one of NumPy's."""
-    name = np.dtype(dtype).name
+    try:
+        name = np.dtype(dtype).name
+    except TypeError:
+        raise Error(f"expected a NumPy type, found {dtype!r:.80}") from None
     if name not in TYPE_CODES:
         raise Error(f"the type {name} is not supported", "unsupported")
     return TYPE_CODES[name]
@@ -90,9 +95,18 @@ def type_code(dtype: DTypeLike) -> int:
 
 def as_name(name: object) -> bytes:
     """Return a name as the library takes it."""
-    if not isinstance(name, str) or "\0" in name:
-        raise Error(f"expected a name, found {name!r}")
-    return name.encode(errors="surrogateescape")
+    if isinstance(name, str) and "\0" not in name:
+        with contextlib.suppress(UnicodeError):
+            return name.encode(errors="surrogateescape")
+    raise Error(f"expected a name, found {name!r}")
+
+
+def as_path(path: Any) -> bytes:
+    """Return a file's path as the library takes it."""
+    with contextlib.suppress(TypeError, UnicodeError):
+        if b"\0" not in (encoded := os.fsencode(path)):
+            return encoded
+    raise Error(f"expected the path of a file, found {path!r:.80}")
 
 
 def check_input_name(name: object) -> None:
@@ -104,7 +118,7 @@ def check_input_name(name: object) -> None:
 def as_count(value: Any, what: str, *, least: int = 1, most: int = 2**63 - 1) -> int:
     """Return `value` if it is an integer within bounds."""
     if not hasattr(value, "__index__") or not least <= operator.index(value) <= most:
-        raise Error(f"{what}: expected an integer of {least} or more, found {value!r}")
+        raise Error(f"{what}: expected an integer from {least} to {most}, found {value!r}")
     return operator.index(value)
 
 
@@ -125,14 +139,20 @@ def as_dict(named: object) -> dict[Any, Any]:
     return dict(named)
 
 
-def _narrow_literal(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+def _narrow_literal(value: Any, array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     """Give Python numbers the type that is expected. Floats are rounded; nothing else is lost."""
-    with np.errstate(all="ignore"):
-        narrowed = array.astype(dtype)
-    if "float" in dtype.name:
+    is_real = "float" in dtype.name
+    # NumPy makes float64 of some mixed lists, which rounds their large integers.
+    exact = np.array(value, object) if array.dtype.kind == "f" and not is_real else array
+    try:
+        with np.errstate(all="ignore"):
+            narrowed = exact.astype(dtype)
+    except (OverflowError, ValueError):
+        return array
+    if is_real:
         holds = np.array_equal(np.isfinite(narrowed), np.isfinite(array))
     else:
-        holds = np.array_equal(narrowed, array)
+        holds = np.array_equal(narrowed, exact)
     return narrowed if holds else array
 
 
@@ -146,6 +166,6 @@ def as_dense(value: ArrayLike, expected: int, name: str) -> tuple[NDArray[Any], 
     if array.dtype.name not in TYPE_CODES:
         raise Error(f"{label}: expected {TYPE_NAMES.get(expected, 'numbers')}, found {array.dtype}")
     if expected and type(value) in (list, tuple, range, bool, int, float):
-        array = _narrow_literal(array, dtype_of(expected))
+        array = _narrow_literal(value, array, dtype_of(expected))
     code = TYPE_CODES[array.dtype.name]
     return np.require(array, dtype_of(code), ("C", "A")), code

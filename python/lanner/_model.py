@@ -234,6 +234,8 @@ def load(
         the message lists them all.
     """
     source: Source
+    if not isinstance(weights, Bytes | None):
+        raise Error(f"expected weights to be the bytes of a .bin file, found {weights!r:.80}")
     if isinstance(path, Bytes):
         source = Contents(bytes(path), None if weights is None else bytes(weights))
     elif weights is None:

@@ -8,6 +8,7 @@ from lanner._options import Options
 version: str
 
 class Model:
+    def __init__(self, handle: object, /) -> None: ...
     def run(self, inputs: Mapping[str, ArrayLike], /) -> dict[str, NDArray[Any]]: ...
     def _profile(
         self, inputs: Mapping[str, ArrayLike], steps: list[Any], /

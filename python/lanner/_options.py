@@ -3,13 +3,15 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from pathlib import Path
+from typing import Protocol, runtime_checkable
 
-from lanner._convert import Error, as_count, as_dict, as_name, as_shape
+from lanner._convert import Error, as_count, as_dict, as_name, as_path, as_shape
 
 Shape = Sequence[int | None]
 
 
+@runtime_checkable
 class CustomOperator(Protocol):
     """An operator of the caller's own."""
 
@@ -22,13 +24,6 @@ def _as_tuple(names: object) -> tuple[object, ...]:
     if names is None:
         return ()
     return tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
-
-
-def as_path(path: object) -> bytes:
-    """Return the absolute path of a calibration table."""
-    if not isinstance(path, str | os.PathLike) or b"\0" in os.fsencode(path):
-        raise Error(f"expected the path of a calibration table, found {path!r:.80}")
-    return os.fsencode(os.path.join(os.getcwd(), os.fsdecode(path)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +46,11 @@ class Options:
         for field in ("outputs", "inputs", "operators"):
             object.__setattr__(self, field, _as_tuple(getattr(self, field)))
         if self.calibration is not None:
-            object.__setattr__(self, "calibration", os.fsdecode(as_path(self.calibration)))
+            table = Path(os.fsdecode(as_path(self.calibration))).absolute()
+            object.__setattr__(self, "calibration", table)
+        for custom in self.operators:
+            if not isinstance(custom, CustomOperator):
+                raise Error(f"expected a lanner.Operator, found {custom!r:.80}")
         shapes = {} if self.shapes is None else as_dict(self.shapes)
         object.__setattr__(self, "shapes", {name: as_shape(shapes[name]) for name in shapes})
 

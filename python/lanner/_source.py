@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lanner import _native
-from lanner._convert import Error
+from lanner._convert import Error, as_path
 from lanner._options import Options
 
 Bytes = bytes | bytearray | memoryview
@@ -38,27 +38,30 @@ class File:
     """A model's path. Its bytes are read only if the model is pickled."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        if not isinstance(path, str | os.PathLike) or b"\0" in os.fsencode(path):
-            raise Error(f"expected the path or the bytes of a model, found {path!r:.80}")
-        self._given = os.fsencode(path)
-        self._path = Path(os.fsdecode(path)).absolute()
+        self._given = as_path(path)
+        self._path = Path(os.fsdecode(self._given)).absolute()
         self._stamps = self._stamp()
+        self._is_ncnn = False
 
     def _stamp(self) -> dict[Path, tuple[int, int]]:
-        """Return the size and time of the file, and of an ncnn model's weights."""
-        is_ncnn = self._path.suffix.lower() not in ("", ".onnx")
-        paths = [self._path, *(self._path.with_suffix(s) for s in (".bin", ".BIN") if is_ncnn)]
-        found = {path: path.stat() for path in paths if os.path.isfile(path)}
+        """Return the size and time of the file, and of any that may hold its weights."""
+        stem, dot, suffix = self._path.name.rpartition(".")
+        endings = [".BIN", ".bin"] if dot and suffix[:1].isupper() else [".bin"]
+        weights = (self._path.parent / ((stem if dot else suffix) + end) for end in endings)
+        found = {path: path.stat() for path in (self._path, *weights) if os.path.isfile(path)}
         return {path: (status.st_size, status.st_mtime_ns) for path, status in found.items()}
 
     def open(self, options: Options) -> object:
         """Load the model and return its handle."""
-        return _native.load_path(self._given, options)
+        handle = _native.load_path(self._given, options)
+        self._is_ncnn = ("format", "ncnn") in _native.Model(handle)._properties()
+        return handle
 
     def contents(self) -> Contents:
-        """Return what a pickle carries."""
+        """Return what a pickle carries. The model must have been opened."""
         if self._stamp() != self._stamps:
             message = f"cannot pickle the model: {self._path} has changed since it was loaded"
             raise Error(message, "file_error")
-        model, *weights = (path.read_bytes() for path in self._stamps)
-        return Contents(model, weights[0] if weights else None, self._path)
+        paths = list(self._stamps)
+        weights = paths[1].read_bytes() if self._is_ncnn else None
+        return Contents(self._path.read_bytes(), weights, self._path)

@@ -1,11 +1,15 @@
 """Small ONNX models, repeatable inputs, and comparison of results."""
 
+import contextlib
 import os
 import re
+import signal
 import subprocess
+import threading
 from pathlib import Path
 
 import numpy as np
+import pytest
 from onnx import helper, numpy_helper
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -72,6 +76,17 @@ def endless_loop():
     body = helper.make_graph(steps, "body", tensors[:3], tensors[3:])
     loop = node("Loop", ["", "true", "x"], ["y"], body=body)
     return onnx_model([loop], {"x": [1]}, {"true": np.True_, "one": np.float32(1)})
+
+
+@contextlib.contextmanager
+def expect_ctrl_c_to_stop():
+    # A shell starts its background jobs with the signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    # The timer's thread needs the GIL, so this also shows that the call releases it.
+    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        yield
+    signal.signal(signal.SIGINT, inherited)
 
 
 def command(*arguments, status=0, **options):

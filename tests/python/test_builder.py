@@ -106,3 +106,10 @@ def test_faults_of_an_operator_name_the_node(run, shape, words):
     model = custom_model(lanner.Operator("my.Mine", run, shape))
     with pytest.raises(lanner.Error, match=f'my.Mine "mine": .*{words}'):
         model.run({"x": [1, 2]})
+
+
+def test_what_the_library_could_not_be_told_is_refused():
+    with pytest.raises(lanner.Error, match="nonsense"):
+        lanner.Builder().input("x", [1], "nonsense")
+    with pytest.raises(lanner.Error, match='"value_int": expected int64'):
+        lanner.Builder().node("Constant", value_int=2**63)

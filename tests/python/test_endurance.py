@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -78,6 +79,20 @@ def threads_on_one_core():
 
 def test_threads_follow_the_affinity_mask():
     assert in_fresh_process(threads_on_one_core) == 1
+
+
+def status_of_a_forked_child():
+    model, inputs = lanner.load(ANY_SIZE, threads=2), {"x": noise(1, 2, 256, 256)}
+    expected = model.run(inputs)["z"]
+    if not os.fork():
+        signal.alarm(300)
+        os._exit(not np.array_equal(model.run(inputs)["z"], expected))
+    assert_close(model.run(inputs)["z"], expected, tolerance=0)
+    return os.wait()[1]
+
+
+def test_a_model_works_on_both_sides_of_a_fork():
+    assert in_fresh_process(status_of_a_forked_child) == 0
 
 
 def processor_seconds_while_idle():

@@ -3,11 +3,8 @@
 import copy
 import gc
 import logging
-import os
 import pickle
-import signal
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import MappingProxyType
 
@@ -17,7 +14,7 @@ import onnx
 import pytest
 
 import lanner
-from support import assert_close, endless_loop, node, noise, onnx_model
+from support import assert_close, endless_loop, expect_ctrl_c_to_stop, node, noise, onnx_model
 
 WEIGHTS = noise(3, 4)
 DENSE = onnx_model(
@@ -105,6 +102,12 @@ def test_python_numbers_take_the_inputs_type_if_it_holds_them(model):
             small.run({"x": lossy})
     with pytest.raises(lanner.Error, match="float64"):
         model.run({"x": [[1e300, 0, 0]]})
+    wide = identity(np.zeros(2, np.uint64))
+    for mixed in ([1, 2**63 + 1], [1.0, 2**60 + 1]):
+        assert wide.run({"x": mixed})["y"].tolist() == mixed
+    for lossy in ([-1.0, 1], [float("nan"), 1], [float("inf"), 1]):
+        with pytest.raises(lanner.Error, match='"x"'):
+            wide.run({"x": lossy})
 
 
 @pytest.mark.parametrize(
@@ -142,7 +145,11 @@ def test_a_bad_input_is_named_and_the_model_goes_on(model, inputs, status, cause
         ({"shapes": {"x": [1, -5]}}, "-5"),
         ({"shapes": [1, 3]}, "dict"),
         ({"memory_budget": -1}, "memory_budget"),
-        ({"weights": b""}, "bytes"),
+        ({"weights": b""}, "given as bytes"),
+        ({"weights": 100}, "bytes of a .bin file, found 100"),
+        ({"operators": [abs]}, "Operator"),
+        ({"outputs": ["\ud800"]}, "name"),
+        ({"calibration": 3}, "path"),
     ],
 )
 def test_a_bad_option_is_named(path, option, cause):
@@ -221,13 +228,8 @@ def test_the_log_goes_to_the_logging_module(caplog):
 
 def test_ctrl_c_stops_an_endless_loop():
     model = lanner.load(endless_loop())
-    # A shell starts its background jobs with the signal ignored.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    # The timer's thread needs the GIL, so this also shows that a run releases it.
-    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
+    with expect_ctrl_c_to_stop():
         model.run({"x": np.float32([0])})
-    signal.signal(signal.SIGINT, inherited)
 
 
 def test_a_pickle_carries_the_model_and_its_options(path):
@@ -241,11 +243,15 @@ def test_a_pickle_carries_the_model_and_its_options(path):
     assert_close(again.run({"x": noise(2, 3)})["product"], noise(2, 3) @ WEIGHTS)
 
 
-def test_a_pickle_carries_ncnn_weights(tmp_path):
+@pytest.mark.parametrize(
+    "names", ["m.param m.bin", "m m.bin", "m.onnx m.bin", ".param .bin", "m.1.PARAM m.1.BIN"]
+)
+def test_a_pickle_carries_ncnn_weights(tmp_path, names):
     weights = bytes(4) + WEIGHTS.T.tobytes()
-    (tmp_path / "m.param").write_bytes(INNER_PRODUCT)
-    (tmp_path / "m.bin").write_bytes(weights)
-    for model in (lanner.load(tmp_path / "m.param"), lanner.load(INNER_PRODUCT, weights=weights)):
+    param, binary = (tmp_path / name for name in names.split())
+    param.write_bytes(INNER_PRODUCT)
+    binary.write_bytes(weights)
+    for model in (lanner.load(param), lanner.load(INNER_PRODUCT, weights=weights)):
         found = pickle.loads(pickle.dumps(model)).run({"x": noise(2, 3)})["y"]
         assert_close(found, noise(2, 3) @ WEIGHTS)
 

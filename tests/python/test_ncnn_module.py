@@ -466,3 +466,11 @@ def test_the_manuals_example_runs(branches, monkeypatch, capsys):
     exec(example.replace("import lanner.ncnn as ncnn", "import ncnn"), {})
     found, expected = capsys.readouterr().out.splitlines()
     assert found == expected
+
+
+def test_a_param_file_as_people_save_it():
+    net = ours.Net()
+    assert (
+        net.load_param_mem("\ufeff\r\n7767517\r\n\r\n2 2\rInput\tx 0 1 x \n\nReLU é 1 1 x y") == 0
+    )
+    assert [layer.name for layer in net.layers()] == ["x", "é"]

@@ -70,7 +70,8 @@ class Network:
         self._models: OrderedDict[tuple[Part, Backend], lanner.Model] = OrderedDict()
         self._lock = threading.Lock()
 
-        if not text.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"7767517"):
+        text = text.removeprefix(codecs.BOM_UTF8)
+        if not text.lstrip().startswith(b"7767517"):
             raise lanner.Error(
                 "expected 7767517, which starts an ncnn .param file", "invalid_model"
             )
