@@ -27,7 +27,7 @@ typedef struct {
     size_t least_operands, most_operands; /* most: 0 for any number */
     const char *details;                  /* paragraphs, already wrapped */
     const char *examples;                 /* lines, each indented by two spaces */
-    const command_option *options[4];     /* arrays that each end with a zeroed option */
+    const command_option *options[5];     /* arrays that each end with a zeroed option */
     int (*run)(text_list operands);       /* returns the exit status */
 } subcommand;
 

@@ -97,13 +97,23 @@ static FILE *open_draft(const struct stat *replaced) {
     return fdopen(descriptor, "wb");
 }
 
+static bool is_standard_output(const struct stat *file) {
+    struct stat output;
+    return fstat(STDOUT_FILENO, &output) == 0 && output.st_dev == file->st_dev &&
+           output.st_ino == file->st_ino;
+}
+
 FILE *begin_output(const char *path) {
     struct stat status;
     char target[PATH_MAX];
     const bool exists = stat(path, &status) == 0;
-    const bool direct = exists && !S_ISREG(status.st_mode);
+    /* /dev/stdout may lead to a file that the shell has opened to append to. */
+    const bool inherited = exists && is_standard_output(&status);
+    const bool direct = inherited || (exists && !S_ISREG(status.st_mode));
     destination = !direct && realpath(path, target) ? keep_text("%s", target) : path;
-    FILE *stream = direct ? fopen(path, "wb") : open_draft(exists ? &status : NULL);
+    FILE *stream = inherited ? fdopen(dup(STDOUT_FILENO), "wb")
+                   : direct  ? fopen(path, "wb")
+                             : open_draft(exists ? &status : NULL);
     if (!stream) die("cannot write %s: %s", path, strerror(errno));
     return stream;
 }

@@ -16,9 +16,12 @@ static int chosen_batch;
 
 const command_option input_options[] = {
     {"input", 'i', "[NAME=]FILE", "an input; may be repeated", .list = &named_files},
-    {"shape", 's', "[NAME=]1,3,H,W", "an input's shape; one size may be -1", .list = &named_shapes},
     {"batch", 'b', "N", "first axis of the inputs that are made up", .integer = &chosen_batch,
      .least = 1},
+    {0}};
+
+const command_option shape_options[] = {
+    {"shape", 's', "[NAME=]1,3,H,W", "an input's shape; one size may be -1", .list = &named_shapes},
     {0}};
 
 /* ---- Names ---- */
@@ -125,41 +128,33 @@ static void guess_shape(lanner_tensor *input) {
 
 /* ---- Data ---- */
 
-static void give_checked_room(lanner_tensor *input) {
-    if (bytes_of_tensor(input) / (size_t)sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES))
-        die("input \"%s\" of shape %s does not fit in memory", input->name, readable_shape(input));
-    give_room(input);
-}
-
 /* The same on every run. Wider integers are 0 or 1, which suits indices and masks alike. */
-static void invent_data(lanner_tensor *input) {
+static void invent_data(const lanner_tensor *input) {
     static unsigned short seed[3] = {1, 2, 3};
-    give_checked_room(input);
     const bool floats = holds_floats(input->type);
     const double levels = input->type == LANNER_UINT8 ? 256 : 2;
     for (size_t i = 0, count = lanner_tensor_count(input); i < count; i++)
         set_number(input, i, floats ? 2 * erand48(seed) - 1 : floor(levels * erand48(seed)));
 }
 
-static bool fill_with_number(lanner_tensor *input, const char *text) {
+static bool is_number(const char *text) {
     char *end;
-    const double number = strtod(text, &end);
-    if (end == text || *end || access(text, F_OK) == 0) return false;
-    guess_shape(input);
-    give_checked_room(input);
+    strtod(text, &end);
+    return end > text && !*end && access(text, F_OK) != 0;
+}
+
+static void fill_with_number(const lanner_tensor *input, const char *text) {
+    const double number = strtod(text, NULL);
     for (size_t i = 0, count = lanner_tensor_count(input); i < count; i++) {
         set_number(input, i, number);
         if (!holds_floats(input->type) && (number_at(input, i) != number || fabs(number) >= 0x1p53))
             die("input \"%s\" is %s, and cannot be filled with exactly %s", input->name,
                 lanner_type_name(input->type), text);
     }
-    return true;
 }
 
-static void read_picture_input(lanner_tensor *input, const char *path) {
-    const picture_recipe *recipe = make_recipe(input);
-    *input = recipe->item;
-    give_checked_room(input);
+static void read_picture_input(const lanner_tensor *input, const picture_recipe *recipe,
+                               const char *path) {
     picture_problem problem;
     read_pictures(recipe, &path, 1, 1, input->data, &problem);
     if (problem.text[0]) die("%s: %s", path, problem.text);
@@ -182,24 +177,28 @@ static void read_tensor_input(lanner_tensor *input, bool shape_given, const char
     else *input = stored;
 }
 
-/* Returns whether the shape is the user's choice rather than a file's or the model's. */
-static bool gather_input(lanner_tensor *input, const char *file, const char *shape,
-                         missing_inputs missing) {
+/* Reads a tensor's file; any other input gets only its shape. Returns a picture's recipe. */
+static const picture_recipe *settle_input(lanner_tensor *input, const char *file, const char *shape,
+                                          missing_inputs missing) {
     if (shape) parse_shape(shape, input);
-    if (file && is_picture_name(file)) {
-        read_picture_input(input, file);
-        return true;
-    }
-    if (file) {
-        if (!fill_with_number(input, file)) read_tensor_input(input, shape != NULL, file);
-    } else if (missing == INPUTS_REQUIRED) {
+    if (!file && missing == INPUTS_REQUIRED)
         die_of_usage("input \"%s\", %s %s, needs a file", input->name,
                      lanner_type_name(input->type), readable_shape(input));
-    } else {
-        guess_shape(input);
-        if (missing == INPUTS_MADE_UP) invent_data(input);
-    }
-    return shape != NULL;
+    const picture_recipe *recipe = file && is_picture_name(file) ? make_recipe(input) : NULL;
+    if (recipe) *input = recipe->item;
+    else if (file && !is_number(file)) read_tensor_input(input, shape != NULL, file);
+    else guess_shape(input);
+    return recipe;
+}
+
+static void fill_input(lanner_tensor *input, const char *file, const picture_recipe *recipe) {
+    /* A batch that runs item by item is planned without regard to its size. */
+    if (bytes_of_tensor(input) / (size_t)sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES))
+        die("input \"%s\" of shape %s does not fit in memory", input->name, readable_shape(input));
+    give_room(input);
+    if (recipe) read_picture_input(input, recipe, file);
+    else if (file) fill_with_number(input, file);
+    else invent_data(input);
 }
 
 void gather_inputs(model_session *session, const char *const *files, size_t count,
@@ -212,9 +211,16 @@ void gather_inputs(model_session *session, const char *const *files, size_t coun
     lanner_tensor *inputs = session->inputs;
     const char **paths = assign_by_name(arguments, inputs, session->input_count, "input");
     const char **shapes = assign_by_name(named_shapes, inputs, session->input_count, "input");
+    const picture_recipe **recipes = keep(session->input_count, sizeof(picture_recipe *));
+    for (size_t i = 0; i < session->input_count; i++) {
+        recipes[i] = settle_input(&inputs[i], paths[i], shapes[i], missing);
+        if (recipes[i] || shapes[i]) admit_shape(session, &inputs[i]);
+    }
+    if (missing == INPUTS_DESCRIBED) return;
+    /* A model may declare any size. Planning refuses one past a limit before it takes memory. */
+    describe_session(session);
     for (size_t i = 0; i < session->input_count; i++)
-        if (gather_input(&inputs[i], paths[i], shapes[i], missing))
-            admit_shape(session, &inputs[i]);
+        if (!inputs[i].data) fill_input(&inputs[i], paths[i], recipes[i]);
 }
 
 const char *describe_inputs(const model_session *session) {

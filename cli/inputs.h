@@ -4,8 +4,8 @@
 
 #include "session.h"
 
-/* --input, --shape and --batch. */
-extern const command_option input_options[];
+/* --input and --batch, and --shape. */
+extern const command_option input_options[], shape_options[];
 
 /* What becomes of an input that is given no file. */
 typedef enum { INPUTS_REQUIRED, INPUTS_MADE_UP, INPUTS_DESCRIBED } missing_inputs;

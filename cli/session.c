@@ -123,9 +123,14 @@ lanner_summary describe_session(const model_session *session) {
     return summary;
 }
 
+const char *precision_of(const lanner_options *options) {
+    if (!options->calibration || strcmp(options->precision, "int8") == 0) return options->precision;
+    return strcmp(options->precision, "fp32") == 0 ? "int8"
+                                                   : keep_text("int8 and %s", options->precision);
+}
+
 const char *describe_setup(const model_session *session, const lanner_summary *summary) {
-    return keep_text("%s, %s, %s, %d thread%s",
-                     session->options.calibration ? "int8" : session->options.precision,
+    return keep_text("%s, %s, %s, %d thread%s", precision_of(&session->options),
                      session->options.device, summary->instruction_set, summary->threads,
                      summary->threads == 1 ? "" : "s");
 }

@@ -37,6 +37,9 @@ void run_session(model_session *session, const lanner_run_options *options);
 /* Plans for the session's inputs. Dies of a failure. */
 lanner_summary describe_session(const model_session *session);
 
+/* The name of the precision, which a calibration table changes. */
+const char *precision_of(const lanner_options *options);
+
 /* "fp32, cpu, avx512, 2 threads" */
 const char *describe_setup(const model_session *session, const lanner_summary *summary);
 

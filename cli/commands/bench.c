@@ -129,7 +129,7 @@ static void print_as_json(const model_session *session, const timing *result, bo
     const lanner_summary summary = describe_session(session);
     print_json_text(stdout, first ? "[\n {\"model\": " : ",\n {\"model\": ", session->path);
     print_json_tensors(", \"inputs\": ", session->inputs, session->input_count);
-    print_json_text(stdout, ", \"precision\": ", session->options.precision);
+    print_json_text(stdout, ", \"precision\": ", precision_of(&session->options));
     print_json_text(stdout, ", \"device\": ", session->options.device);
     print_json_text(stdout, ", \"instruction_set\": ", summary.instruction_set);
     printf(", \"threads\": %d, \"runs\": %zu, \"load_ms\": %g, \"min_ms\": %g, \"median_ms\": %g, "
@@ -178,6 +178,6 @@ const subcommand bench_command = {
                "beside it gets zero weights. --format ncnn prints the lines of ncnn's benchmark.\n",
     .examples = "  lanner bench model.onnx --threads 2 --batch 8\n"
                 "  lanner bench benchmark/*.param --runs 4 --cooling-down 10 --format ncnn\n",
-    .options = {options, input_options, model_options},
+    .options = {options, input_options, shape_options, model_options},
     .run = run,
 };

@@ -4,9 +4,9 @@
 #include "pictures/pictures.h"
 #include "text.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static const char *table_path;
 static double most_percent;
@@ -21,7 +21,7 @@ static const command_option options[] = {
 typedef struct {
     model_session session;
     text_list files; /* for each sample, one for each input */
-    size_t per_sample, layers, quantized;
+    size_t per_sample, failures, layers, quantized;
     text_table report;
 } calibration_run;
 
@@ -57,30 +57,39 @@ static const char *default_table_path(const char *model) {
     return keep_text("%.*s.calibration", (int)stem, model);
 }
 
-static bool is_same_file(const char *a, const char *b) {
-    struct stat first, second;
-    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
+/* With several inputs, leaving a file out would shift the rest to the wrong ones. */
+static void add_sample(calibration_run *work, const char *path) {
+    picture_problem problem;
+    if (work->per_sample > 1 || !is_picture_name(path) || check_picture(path, &problem)) {
+        add_text(&work->files, path);
+        return;
+    }
+    complain("%s: %s", path, problem.text);
+    work->failures++;
 }
 
 static void list_samples(calibration_run *work, text_list operands) {
+    lanner_inputs(work->session.model, &work->per_sample);
+    text_list paths = {0};
     for (size_t i = 1; i < operands.count; i++) {
         const text_list found = is_folder(operands.items[i]) ? find_pictures(operands.items + i, 1)
                                                              : (text_list){operands.items + i, 1};
-        for (size_t j = 0; j < found.count; j++) add_text(&work->files, found.items[j]);
+        for (size_t j = 0; j < found.count; j++) add_text(&paths, found.items[j]);
     }
-    lanner_inputs(work->session.model, &work->per_sample);
-    if (!work->per_sample || work->files.count % work->per_sample)
+    if (!work->per_sample || paths.count % work->per_sample)
         die_of_usage("the model has %zu inputs, so each sample is so many files; found %zu",
-                     work->per_sample, work->files.count);
+                     work->per_sample, paths.count);
+    for (size_t i = 0; i < paths.count; i++) {
+        show_progress(i, paths.count, "files");
+        add_sample(work, paths.items[i]);
+    }
+    if (!work->files.count) die("none of the pictures could be read");
 }
 
 static int run(text_list operands) {
     const char *model = operands.items[0],
                *table = table_path ? table_path : default_table_path(model);
-    for (size_t i = 0; i < operands.count; i++)
-        if (is_same_file(table, operands.items[i]))
-            die_of_usage("the table would replace %s", operands.items[i]);
+    signal(SIGXFSZ, SIG_IGN); /* so that the library lives to remove a table that is cut short */
     calibration_run work = {{model, chosen_options()}, .report = {"lrl", .headed = true}};
     work.session.options.precision = "fp32";
     work.session.options.calibration = NULL;
@@ -107,7 +116,10 @@ static int run(text_list operands) {
     print_visibly(stdout, keep_text("Wrote %s; load it with --calibration.", table));
     putchar('\n');
     close_session(&work.session);
-    return EXIT_SUCCESS;
+    if (work.failures)
+        complain("%zu of %zu pictures could not be read", work.failures,
+                 work.failures + work.files.count);
+    return work.failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 const subcommand calibrate_command = {
@@ -119,9 +131,10 @@ const subcommand calibrate_command = {
         "A sample is a picture, a .npy array or a raw file, which may hold a batch; a folder\n"
         "stands for its pictures and .bin files. For a model with several inputs, give one\n"
         "file for each in turn. Prepare pictures with the options that you will run with.\n"
+        "A picture that cannot be read is reported and left out, and the status is 1.\n"
         "Each layer's error is that of its output, given the input that it has in fp32.\n",
     .examples = "  lanner calibrate resnet50.onnx photos/\n"
                 "  lanner classify resnet50.onnx cat.jpg --calibration resnet50.calibration\n",
-    .options = {options, picture_options, model_options},
+    .options = {options, shape_options, picture_options, model_options},
     .run = run,
 };

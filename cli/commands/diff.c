@@ -5,6 +5,7 @@
 #include "text.h"
 
 #include <math.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -40,12 +41,14 @@ static comparison *add_comparison(comparison_list *list, const char *tensor) {
     return &list->rows[list->tensors.count - 1];
 }
 
+static int compare_names(const void *left, const void *right) { return strcmp(left, right); }
+
 /* A step comes again for each item of a batch that is run item by item. */
 static void note_step(void *context, const lanner_step *step) {
+    static void *seen;
     comparison_list *layers = context;
-    if (!step->output) return;
-    for (size_t i = 0; i < layers->tensors.count; i++)
-        if (strcmp(layers->tensors.items[i], step->output) == 0) return;
+    if (!step->output || tfind(step->output, &seen, compare_names)) return;
+    if (!tsearch(keep_text("%s", step->output), &seen, compare_names)) die("out of memory");
     *add_comparison(layers, step->output) = (comparison){
         keep_text("%s", step->name), keep_text("%s", step->kind), keep_text("%s", step->kernel)};
 }
@@ -68,6 +71,23 @@ static void keep_reachable(const model_session *session, const char *const *tens
         keep_reachable(session, tensors + half, rows + half, count - half, kept);
     }
     lanner_model_free(model);
+}
+
+/* Bytes between calibrated layers have no names, so those layers are listed from the float model.
+ */
+static comparison_list list_layers(model_session *subject) {
+    const lanner_options asked = subject->options;
+    if (asked.calibration) {
+        subject->options.calibration = NULL;
+        subject->options.precision = "fp32";
+        load_session(subject);
+    }
+    comparison_list steps = {0}, layers = {0};
+    run_session(subject, &(lanner_run_options){.profile = note_step, .context = &steps});
+    subject->options = asked;
+    for (size_t i = 0; asked.calibration && i < steps.tensors.count; i++) steps.rows[i].kernel = "";
+    keep_reachable(subject, steps.tensors.items, steps.rows, steps.tensors.count, &layers);
+    return layers;
 }
 
 static void compare(const lanner_tensor *expected, const lanner_tensor *found, comparison *row) {
@@ -113,12 +133,13 @@ static lanner_options baseline_options(lanner_options way) {
             way.device = word;
         else way.precision = word;
     }
+    if (strcmp(way.precision, "int8") != 0) way.calibration = NULL;
     return way;
 }
 
 static const char *name_way(const lanner_options *way) {
     return way->reference ? "the reference kernels"
-                          : keep_text("%s on %s", way->precision, way->device);
+                          : keep_text("%s on %s", precision_of(way), way->device);
 }
 
 /* ---- Printing ---- */
@@ -195,13 +216,11 @@ static int run(text_list operands) {
     gather_inputs(&subject, operands.items + 1, operands.count - 1, INPUTS_MADE_UP);
     model_session baseline = {subject.path, baseline_options(subject.options),
                               .inputs = subject.inputs, .input_count = subject.input_count};
-    const bool exact = strcmp(subject.options.precision, "fp32") == 0 &&
+    const bool exact = strcmp(precision_of(&subject.options), "fp32") == 0 &&
                        strcmp(baseline.options.precision, "fp32") == 0;
     if (isnan(settings.tolerance)) settings.tolerance = exact ? 2e-4 : 0.05;
 
-    comparison_list steps = {0}, layers = {0}, outputs = {0};
-    run_session(&subject, &(lanner_run_options){.profile = note_step, .context = &steps});
-    keep_reachable(&subject, steps.tensors.items, steps.rows, steps.tensors.count, &layers);
+    comparison_list layers = list_layers(&subject), outputs = {0};
     for (size_t i = 0; i < subject.output_count; i++)
         add_comparison(&outputs, subject.outputs[i].name);
     /* Asking for every layer changes the plan, so the outputs are compared on the usual one. */
@@ -228,6 +247,6 @@ const subcommand diff_command = {
     .examples = "  lanner diff model.onnx\n"
                 "  lanner diff model.onnx cat.jpg --precision bf16 --against fp32\n"
                 "  lanner diff model.onnx --device vulkan --against cpu\n",
-    .options = {options, input_options, model_options, picture_options},
+    .options = {options, input_options, shape_options, model_options, picture_options},
     .run = run,
 };

@@ -213,6 +213,6 @@ const subcommand info_command = {
     .examples = "  lanner info model.onnx\n"
                 "  lanner info detector.param --shape 1,3,480,640 --json\n"
                 "  lanner info --devices\n",
-    .options = {options, input_options, model_options},
+    .options = {options, input_options, shape_options, model_options},
     .run = run,
 };

@@ -197,6 +197,6 @@ const subcommand profile_command = {
                "second. Inputs are given as for lanner run; those left out are random.\n",
     .examples = "  lanner profile model.onnx --top 10\n"
                 "  lanner profile model.onnx x.npy --trace trace.json\n",
-    .options = {options, input_options, model_options, picture_options},
+    .options = {options, input_options, shape_options, model_options, picture_options},
     .run = run,
 };

@@ -85,6 +85,6 @@ const subcommand run_command = {
                "has that extension, and otherwise as raw elements.\n",
     .examples = "  lanner run model.onnx x.npy\n"
                 "  lanner run vad.onnx audio=chunk.f32 rate=16000 --shape audio=1,-1 -o results/\n",
-    .options = {options, input_options, model_options, picture_options},
+    .options = {options, input_options, shape_options, model_options, picture_options},
     .run = run,
 };

@@ -96,8 +96,8 @@ const subcommand sample_command = {
     .details =
         "CLOUD is a PLY file, a .npy table whose rows start with x, y and z, or a KITTI .bin\n"
         "file. Points are written in the order in which they were picked, each with all of\n"
-        "its fields.",
+        "its fields.\n",
     .examples = "  lanner sample scan.ply 4096 -o thin.ply\n"
-                "  lanner sample sweep.pcd.bin 16384 --columns 5 -o thin.npy",
+                "  lanner sample sweep.pcd.bin 16384 --columns 5 -o thin.npy\n",
     .options = {options},
     .run = sample};

@@ -124,6 +124,13 @@ static bool is_raw_picture(const char *path) {
     return has_extension(path, ".bin") && !has_sibling(path, ".param");
 }
 
+/* Reading a named pipe would wait for ever. A broken link is kept, to be reported. */
+static bool is_worth_reading(const char *path) {
+    struct stat status;
+    return (is_picture_name(path) || is_raw_picture(path)) &&
+           (stat(path, &status) != 0 || S_ISREG(status.st_mode));
+}
+
 /* Links to folders are not followed, as they may form a loop. */
 static void add_folder(text_list *found, const char *folder) {
     struct dirent **entries;
@@ -137,7 +144,7 @@ static void add_folder(text_list *found, const char *folder) {
         const char *path = keep_text("%s%s%s", folder, slash, entries[i]->d_name);
         struct stat status;
         if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode)) add_folder(found, path);
-        else if (is_picture_name(path) || is_raw_picture(path)) add_text(found, path);
+        else if (is_worth_reading(path)) add_text(found, path);
         free(entries[i]);
     }
     free(entries);
@@ -228,6 +235,17 @@ static void read_picture(const picture_recipe *recipe, const char *path, char *i
                        recipe->channels, recipe->height, recipe->width,
                        lanner_type_name(recipe->item.type), file.size);
     free(file.bytes);
+}
+
+bool check_picture(const char *path, picture_problem *problem) {
+    file_contents file;
+    const char *reason = read_contents(path, &file);
+    if (reason) return reject_picture(problem, "%s", reason);
+    bitmap picture;
+    const bool decoded = decode_picture(file, &picture, problem);
+    free(picture.memory);
+    free(file.bytes);
+    return decoded;
 }
 
 /* ---- Many pictures ---- */

@@ -26,6 +26,9 @@ bool is_picture_name(const char *path);
  * order of name. Dies if there are none. */
 text_list find_pictures(const char *const *paths, size_t count);
 
+/* Whether a JPEG or PNG file can be read to its end. */
+bool check_picture(const char *path, picture_problem *problem);
+
 /* Reads pictures side by side on several threads, each into its place in `items`. A problem's text
  * stays empty if its picture was read. A .bin file holds an item as it is. */
 void read_pictures(const picture_recipe *recipe, const char *const *paths, size_t count,

@@ -1,14 +1,16 @@
 """lanner.calibrate, its table, and the command."""
 
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import lanner
 from graphs import Graph
-from support import command, noise
+from support import command, declare, endless_loop, expect_ctrl_c_to_stop, node, noise, onnx_model
 
 DIGITS = Path(__file__).resolve().parents[2] / "examples" / "digits"
 
@@ -146,3 +148,51 @@ def test_the_command_calibrates_from_pictures(tmp_path):
     ]
     assert rankings[0] != rankings[1]
     assert len(rankings[0].splitlines()) == len(rankings[1].splitlines())
+
+
+def test_the_command_reports_a_bad_picture_and_goes_on(tmp_path):
+    folder = shutil.copytree(DIGITS / "samples", tmp_path / "samples")
+    arguments = ["calibrate", DIGITS / "digits.onnx", folder, "-o"]
+    command(*arguments, tmp_path / "clean")
+    (folder / "cut.png").write_bytes((folder / "3.png").read_bytes()[:-40])
+    done = command(*arguments, tmp_path / "table", status=1)
+    assert "cut.png: damaged" in done.stderr and "1 of 11 pictures" in done.stderr
+    assert (tmp_path / "table").read_text() == (tmp_path / "clean").read_text()
+
+
+def test_the_command_takes_the_shape_of_raw_samples(tmp_path):
+    nodes, weights = [node("Conv", ["x", "w"], ["y"])], {"w": noise(4, 3, 1, 1)}
+    (tmp_path / "m.onnx").write_bytes(onnx_model(nodes, {"x": [1, 3, "h", "w"]}, weights))
+    noise(3, 5, 6).tofile(tmp_path / "x.bin")
+    assert "--shape" in command("calibrate", "m.onnx", "x.bin", cwd=tmp_path, status=1).stderr
+    done = command("calibrate", "m.onnx", "x.bin", "--shape", "1,3,5,-1", cwd=tmp_path)
+    assert "1 of 1 layers" in done.stdout
+
+
+def test_only_a_table_or_an_empty_file_is_replaced(files, tmp_path):
+    path, table = files
+    np.save(tmp_path / "x.npy", SAMPLES[0])
+    for precious in (path, tmp_path / "x.npy"):
+        before = precious.read_bytes()
+        with pytest.raises(lanner.Error, match="would replace"):
+            lanner.calibrate(path, SAMPLES, precious)
+        done = command("calibrate", path, tmp_path / "x.npy", "-o", precious, status=1)
+        assert "would replace" in done.stderr
+        assert precious.read_bytes() == before
+    whole = table.read_bytes()
+    for old in (b"", b"\xef\xbb\xbf# edited\r\n" + whole[:40]):
+        table.write_bytes(old)
+        lanner.calibrate(path, SAMPLES, table, threads=1)
+        assert table.read_bytes() == whole
+
+
+def test_ctrl_c_stops_an_endless_loop(tmp_path):
+    model = onnx.load_from_string(endless_loop())
+    model.graph.node.append(node("MatMul", ["row", "w"], ["z"]))
+    model.graph.input.append(declare("row", [1, 4]))
+    model.graph.output.append(declare("z", [1, 4]))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(noise(4, 4), "w"))
+    onnx.save(model, tmp_path / "m.onnx")
+    with expect_ctrl_c_to_stop():
+        lanner.calibrate(tmp_path / "m.onnx", {"x": [0], "row": noise(1, 4)}, tmp_path / "table")
+    assert not (tmp_path / "table").exists()

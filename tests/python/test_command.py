@@ -4,6 +4,7 @@ import json
 import os
 import re
 import resource
+import subprocess
 import time
 
 import ml_dtypes
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from support import ROOT, assert_close, command, declare, node, noise, onnx_model
+from support import BUILD, ROOT, assert_close, command, declare, node, noise, onnx_model
 
 DIGITS = ROOT / "examples/digits/digits.onnx"
 NASTY = 'a"\\\n\x1b[31m\x9b\u202e/../é'
@@ -201,18 +202,50 @@ def test_pipes_serve_as_files():
     assert command(*arguments, input="abc").stdout == "abc"
 
 
+def test_standard_output_is_appended_to_where_the_shell_says_so(tmp_path):
+    (tmp_path / "log").write_text("before ")
+    arguments = ["run", identity(np.zeros(3, np.uint8)), "97", "-o", "/dev/stdout"]
+    with open("log", "ab") as log:
+        subprocess.run([BUILD / "lanner", *arguments], stdout=log, check=True)
+    assert (tmp_path / "log").read_text() == "before aaa"
+
+
 @pytest.mark.parametrize("killed", [False, True])
-def test_a_failed_write_leaves_the_old_file(tmp_path, killed):
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["run", DIGITS, "1", "-o", "y.npy"],
+        ["profile", DIGITS, "--trace", "trace.json"],
+        ["calibrate", DIGITS, "1", "-o", "table"],
+        ["sample", "cloud.npy", "9", "-o", "thin.ply"],
+        ["sample", "cloud.npy", "9", "--indices", "picks.npy"],
+    ],
+    ids=lambda arguments: arguments[-1],
+)
+def test_a_failed_write_leaves_the_old_file(tmp_path, arguments, killed):
     def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
-    (tmp_path / "y.npy").write_text("old")
+    np.save("cloud.npy", noise(9, 3))
+    (tmp_path / arguments[-1]).write_text("lanner calibration 1")
     # Python ignores SIGXFSZ, and the command inherits that unless the signals are restored.
-    options = {"preexec_fn": limit_files, "restore_signals": killed}
-    command("run", identity([9000]), "1", "-o", "y.npy", status=-25 if killed else 1, **options)
-    assert sorted(os.listdir()) == ["m.onnx", "y.npy"]
-    assert (tmp_path / "y.npy").read_text() == "old"
+    status = -25 if killed and arguments[0] != "calibrate" else 1
+    command(*arguments, status=status, preexec_fn=limit_files, restore_signals=killed)
+    assert set(os.listdir()) == {"cloud.npy", arguments[-1]}
+    assert (tmp_path / arguments[-1]).read_text() == "lanner calibration 1"
+
+
+@pytest.mark.parametrize("names", ["größe.PARAM größe.BIN", "模型.Param 模型.bin"])
+def test_a_models_path_and_the_locale_change_nothing(tmp_path, names, comma_locale):
+    param, weights = names.split()
+    (tmp_path / param).write_text("7767517\n2 2\nInput x 0 1 x 0=1\nPReLU p 1 1 x y 0=1\n")
+    np.float32([0.5]).tofile(weights)
+    os.rename(identity([1, 1]), param + ".ONNX")
+    commas = os.environ | {"LC_ALL": "", "LC_NUMERIC": "comma"}
+    assert json.loads(command("run", param, "x=-1.5", env=commas).stdout) == [[-0.75]]
+    assert json.loads(command("run", param + ".ONNX", "1.5", env=commas).stdout) == [[1.5]]
+    assert "zero weights" not in command("bench", param, "-n", "1").stdout
 
 
 def test_names_from_a_model_stay_text():
@@ -229,6 +262,15 @@ def test_names_from_a_model_stay_text():
         assert NASTY in [event["name"] for event in json.load(file)["traceEvents"]]
     command("run", model, "1", "-o", "out/")
     assert len(os.listdir("out")) == 2
+    assert json.loads(command("diff", model, "--json").stdout)["outputs"][0]["tensor"] == NASTY
+    (row,) = json.loads(command("bench", model, "-n", "1", "--json").stdout)
+    assert row["inputs"][0]["name"] == NASTY + "x"
+    assert "\\x0a\\x1b[31m" in command("run", model, status=2).stderr
+    dense = save_model(
+        [node("MatMul", ["x", "w"], ["y"], NASTY)], {"x": [1, 4]}, {"w": noise(4, 4)}
+    )
+    assert "\\x0a\\x1b[31m" in command("calibrate", dense, "1").stdout
+    command("run", dense, "1", "--calibration", "m.calibration")
 
 
 # ---- info, bench, profile and diff ----
@@ -307,3 +349,14 @@ def test_diff_passes_over_tensors_inside_subgraphs():
         row["tensor"] for row in json.loads(command("diff", model, "--json").stdout)["layers"]
     ]
     assert "outer" in layers and "inner" not in layers
+
+
+def test_a_calibrated_model_is_compared_with_the_float_one_and_called_int8():
+    command("calibrate", DIGITS, "0", "1", "-o", "table")
+    calibrated = [DIGITS, "--calibration", "table"]
+    for against in ("reference", "fp32"):
+        shown = command("diff", *calibrated, "-a", against, status=1).stdout
+        assert shown.startswith("int8 on cpu against") and 'They part at Conv "conv1"' in shown
+    command("diff", *calibrated, "-a", "int8", "--tolerance", "0")
+    (row,) = json.loads(command("bench", *calibrated, "-n", "1", "--json").stdout)
+    assert row["precision"] == "int8"

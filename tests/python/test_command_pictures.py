@@ -189,6 +189,7 @@ def test_bad_pictures_are_reported_and_the_rest_are_done(tmp_path):
         (tmp_path / name).write_bytes(contents)
     (tmp_path / "misnamed.jpg").write_bytes(png)
     os.symlink(".", "loop")
+    os.mkfifo("pipe.png")
     done = command("classify", flatten([1, 3, 8, 8]), ".", "absent.png", "--json", status=1)
     rows = {row["picture"].removeprefix("./"): row for row in json.loads(done.stdout)}
     assert set(rows) == {*bad, "good.jpg", "good.png", "misnamed.jpg", "absent.png"}

@@ -106,8 +106,8 @@ def test_lists_are_kept_and_faces_are_not(sample, tmp_path):
     ],
 )
 def test_text_as_people_save_it(sample, tmp_path, text):
-    (tmp_path / "in.ply").write_bytes(text.encode())
-    assert sample("in.ply", 3).stdout.endswith("0.0 0.0 0.0\n0.0 4.0 0.0\n1.5 0.0 0.0\n")
+    (tmp_path / "é.PLY").write_bytes(text.encode())
+    assert sample("é.PLY", 3).stdout.endswith("0.0 0.0 0.0\n0.0 4.0 0.0\n1.5 0.0 0.0\n")
 
 
 @pytest.mark.parametrize(
