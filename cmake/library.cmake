@@ -19,7 +19,7 @@ list(FILTER dot_sources INCLUDE REGEX "/dot_[a-z_]+\\.c$")
 set(dot_flags_avx2 -mavxvnni)
 set(dot_flags_avx512 -mavx512vnni -mavx512bf16)
 set(dot_flags_neon -march=armv8.2-a+dotprod)
-set(flags_avx2 -mavx2 -mfma -mf16c -mbmi2)
+set(flags_avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mprfchw)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
 # No time is spent in these, so they are made small.

@@ -112,6 +112,14 @@ bool has_spare_adders(void) {
 #endif
 }
 
+size_t first_cache_bytes(void) {
+    long bytes = 0;
+#ifdef _SC_LEVEL1_DCACHE_SIZE
+    bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE);
+#endif
+    return (size_t)MAX(bytes, 32 << 10);
+}
+
 size_t core_cache_bytes(void) {
     long bytes = 0;
 #ifdef _SC_LEVEL2_CACHE_SIZE

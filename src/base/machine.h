@@ -49,7 +49,8 @@ lanner_status choose_threads(int asked, int *threads, lanner_error *error);
 /* Whether the cores add vectors in units of their own, at the rate at which they multiply-add. */
 bool has_spare_adders(void);
 
-/* Bytes in one core's second-level cache. */
+/* Bytes in one core's first-level data cache, and in its second-level cache. */
+size_t first_cache_bytes(void);
 size_t core_cache_bytes(void);
 
 /* Seconds on a steady clock. */

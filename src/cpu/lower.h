@@ -26,7 +26,8 @@ typedef struct {
     int registers;         /* for vectors */
     bool pairs;            /* the paired inner product is the faster one */
     bool has_dot;          /* of bytes */
-    weight_format halves;  /* for float layers that suit 16 bits; FLOAT_WEIGHTS for none */
+    int64_t sparse_vectors; /* whose weights for one span stay in the first-level cache */
+ weight_format halves; /* for float layers that suit 16 bits; FLOAT_WEIGHTS for none */
 } cpu_target;
 
 typedef struct {

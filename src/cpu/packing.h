@@ -4,6 +4,8 @@
 
 #include "cpu/weights.h"
 
+#include <stdatomic.h>
+
 typedef struct packing {
     const cpu_target *target;
     weight_layout layout;
@@ -13,11 +15,13 @@ typedef struct packing {
     float *packed;
     arena *store;
     float *derived[MAX_DERIVED_FORMS];
-    balance balance; /* has its arrays if the weights are to be balanced */
+    atomic_bool has_special; /* a weight that is infinite or NaN */
+ balance balance; /* has its arrays if the weights are to be balanced */
 } packing;
 
-/* Packs some rows of the panel with this number among all groups', as floats, into `panel`. */
-void pack_floats(const packing *job, const void *source, float *panel, int64_t number, range rows);
+/* Packs some rows of the panel with this number among all groups', as floats, into `panel`.
+ * Returns whether they are finite. */
+bool pack_floats(const packing *job, const void *source, float *panel, int64_t number, range rows);
 /* Balances all of a job's panels, which are floats, if they allow it. */
 void balance_panels(packing *job, float *panels);
 

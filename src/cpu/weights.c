@@ -7,7 +7,7 @@
 #include "ops/movement.h"
 #include "ops/quantized_layer.h"
 
-#include <stdatomic.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -25,8 +25,8 @@ weight_layout lay_out_weights(const cpu_target *target, int64_t groups, int64_t 
                               int64_t columns) {
     const int64_t vectors = divide_up(columns, target->lanes);
     int64_t panels = divide_up(vectors * target->lanes, target->panel_columns);
-    /* An even number of panels lets two threads take equal shares. */
-    if (vectors % 2 == 0 && panels > 1) panels = round_up(panels, 2);
+    /* An even number of panels lets two threads take equal shares, unless that makes one a single vector. */ 
+ if (vectors % 2 == 0 && panels > 1 && vectors >= 2 * round_up(panels, 2)) panels = round_up(panels, 2);
     return (weight_layout){groups, depth, columns, target->lanes, vectors, panels};
 }
 
@@ -101,11 +101,12 @@ static size_t packed_bytes(const weight_layout *layout) {
                         (size_t)layout->groups);
 }
 
-static void pack_taps_apart(const packing *job, const panel_packing *part, const float *scale,
+static bool pack_taps_apart(const packing *job, const panel_packing *part, const float *scale,
                             range columns) {
     const int64_t channels = job->layout.columns / job->taps,
                   width = panel_width(&job->layout, columns);
-    memset(part->panel, 0, (size_t)(part->depth * width) * sizeof(float));
+    bool is_finite = true;
+ memset(part->panel, 0, (size_t)(part->depth * width) * sizeof(float));
     for (int64_t column = columns.begin; column < columns.end; column++) {
         const int64_t channel = column % channels,
                       from = channel * job->taps + column / channels - columns.begin;
@@ -115,10 +116,10 @@ static void pack_taps_apart(const packing *job, const panel_packing *part, const
                    (const char *)part->source +
                        (k * part->depth_stride + from) * (int64_t)sizeof weight,
                    sizeof weight);
-            part->panel[k * width + column - columns.begin] =
-                scale ? weight * scale[channel] : weight;
-        }
-    }
+            if (scale) weight *= scale[channel];
+ part->panel[k * width + column - columns.begin] = weight;
+ is_finite &= isfinite(weight) != 0; } }
+ return is_finite;
 }
 
 static const char *first_source(const packing *job, const void *source, int64_t panel,
@@ -131,7 +132,7 @@ static const char *first_source(const packing *job, const void *source, int64_t 
     return (const char *)source + first * (int64_t)job->source.element_size;
 }
 
-void pack_floats(const packing *job, const void *source, float *panel, int64_t number, range rows) {
+bool pack_floats(const packing *job, const void *source, float *panel, int64_t number, range rows) {
     const weight_layout *layout = &job->layout;
     const int64_t group = number / layout->panels,
                   *strides = job->source.strides + job->source.rank - 2;
@@ -145,19 +146,16 @@ void pack_floats(const packing *job, const void *source, float *panel, int64_t n
                           range_length(columns),
                           strides[0],
                           strides[1]};
-    if (job->taps > 1) {
-        pack_taps_apart(job, &part, scale, columns);
-    } else {
-        part.scale = scale ? scale + columns.begin : NULL;
-        PICK(pack_panel, job->target->isa)(&part);
-    }
+    if (job->taps > 1) return pack_taps_apart(job, &part, scale, columns);
+ part.scale = scale ? scale + columns.begin : NULL;
+ return PICK(pack_panel, job->target->isa)(&part);
 }
 
-static void pack_part(const packing *job, const void *source, float *packed, int64_t number,
+static bool pack_part(const packing *job, const void *source, float *packed, int64_t number,
                       range rows) {
     const weight_layout *layout = &job->layout;
     const int64_t column = panel_columns(layout, number % layout->panels).begin;
-    pack_floats(job, source, packed + panel_offset(layout, number / layout->panels, column), number,
+    return pack_floats(job, source, packed + panel_offset(layout, number / layout->panels, column), number,
                 rows);
 }
 
@@ -335,7 +333,7 @@ static void pack_piece(void *context, size_t index, int worker) {
     else if (format != FLOAT_WEIGHTS && !pack_halves(job, part->panels)) list->failed = true;
     size_t bytes = 0;
     for (int64_t i = part->panels.begin; i < part->panels.end; i++) {
-        if (format == FLOAT_WEIGHTS) pack_part(job, job->weights->data, job->packed, i, part->rows);
+        if (format == FLOAT_WEIGHTS && !pack_part(job, job->weights->data, job->packed, i, part->rows)) job->has_special = true;
         bytes += (size_t)(range_length(panel_columns(&job->layout, i % job->layout.panels)) *
                           range_length(part->rows)) *
                  job->source.element_size;
@@ -394,6 +392,7 @@ lanner_status pack_queued(const cpu_target *target, packing_list *list, lanner_e
     work.threads = MIN((size_t)target->threads, bytes / PIECE_BYTES + 1);
     team_for((int)work.threads, (size_t)round_up((int64_t)work.count, (int64_t)work.threads),
              pack_piece, &work);
-    if (target->pairs) team_for((int)work.threads, list->count, balance_job, list->jobs);
+    for (size_t i = 0; i < list->count; i++) list->jobs[i]->layout.is_finite = !list->jobs[i]->has_special;
+ if (target->pairs) team_for((int)work.threads, list->count, balance_job, list->jobs);
     return work.failed ? out_of_memory(error) : LANNER_OK;
 }

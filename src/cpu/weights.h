@@ -18,6 +18,8 @@ typedef struct {
     const balance
         *balance; /* if set, the weights are scaled for the paired product, and fit no other */
 
+    bool is_finite; /* known to be, so that a zero input adds nothing */
+
     /* With bytes or pairs the depth counts words, which hold several channels of one tap. */
     weight_format format;
     int64_t taps;           /* for a format other than floats */

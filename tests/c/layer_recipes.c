@@ -10,7 +10,8 @@ static int64_t size_or(int64_t wished, int64_t most) { return wished ? wished : 
 
 static value *operand(builder *build, int rank, const int64_t *shape) {
     value *x = random_input(build, rank, shape);
-    return wish.after_node ? emit_unary(build, UNARY_TANH, x) : x;
+    if (wish.after_relu) x = emit_activation(build, (unary_settings){UNARY_CLIP, 0, INFINITY}, emit_binary(build, BINARY_SUBTRACT, x, scalar_constant(build, LANNER_FLOAT32, 0.5)));
+ return wish.after_node ? emit_unary(build, UNARY_TANH, x) : x;
 }
 
 static window random_window(int rank) {
@@ -76,7 +77,7 @@ value *random_local_response(builder *build) {
 value *random_dense(builder *build) {
     const matmul_settings settings = {.transposed_weights = pick(0, 1)};
     const int64_t sizes[] = {size_or(wish.inputs, 70), size_or(wish.outputs, 70)};
-    value *x = random_input(build, SHAPE(size_or(wish.items, 3), size_or(wish.side, 5), sizes[0]));
+    value *x = operand(build, SHAPE(size_or(wish.items, 3), size_or(wish.side, 5), sizes[0]));
     value *weights = random_constant(
         build, SHAPE(sizes[settings.transposed_weights], sizes[!settings.transposed_weights]));
     return with_epilogue(build, emit(build, &matmul_operator, &settings,

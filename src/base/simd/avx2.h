@@ -6,6 +6,7 @@
 #define VECTOR_REGISTERS 16
 #define TILE_ROWS 6
 #define TILE_VECTORS 2
+#define SPARSE_VECTORS 12
 
 typedef float vf32 __attribute__((vector_size(32)));
 typedef int32_t vi32 __attribute__((vector_size(32)));

@@ -7,6 +7,7 @@
 #define TILE_ROWS 8
 #define TILE_VECTORS 3
 #define PAIRED_TILE_ROWS 7
+#define SPARSE_VECTORS 10
 
 typedef float vf32 __attribute__((vector_size(64)));
 typedef int32_t vi32 __attribute__((vector_size(64)));
@@ -31,6 +32,9 @@ INLINE void vf32_store_partial(void *target, vf32 v, size_t count) {
 
 INLINE vf32 vf32_permute(vf32 v, vi32 index) { return _mm512_permutexvar_ps((__m512i)index, v); }
 INLINE unsigned vi32_bits(vi32 mask) { return _mm512_movepi32_mask((__m512i)mask); }
+
+#define HAS_VF32_NONZERO_BITS
+INLINE unsigned vf32_nonzero_bits(vf32 v) { return _mm512_cmpneq_ps_mask(v, (vf32){0}); }
 
 INLINE vf32 vf32_zip_low(vf32 a, vf32 b) {
     const vi32 index = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};

@@ -31,6 +31,12 @@
 #define UNROLL _Pragma("GCC unroll 64")
 #endif
 
+/* The same address, but the compiler must hold it in a register, and cannot take its sum apart. */
+INLINE const void *opaque(const void *address) {
+    __asm__("" : "+r"(address));
+    return address;
+}
+
 #if defined(LANNER_ISA_AVX512)
 #include "base/simd/avx512.h"
 #elif defined(LANNER_ISA_AVX2)
@@ -43,6 +49,11 @@
 
 #ifndef PAIRED_TILE_ROWS
 #define PAIRED_TILE_ROWS 0
+#endif
+
+/* Stays 0 where a core cannot load vectors as fast as it multiplies them. */
+#ifndef SPARSE_VECTORS
+#define SPARSE_VECTORS 0
 #endif
 
 INLINE vf32 vf32_splat(float x) { return x - (vf32){0}; }
@@ -70,6 +81,11 @@ INLINE vf32 vf32_abs(vf32 v) { return (vf32)((vi32)v & INT32_MAX); }
 INLINE vf32 vf32_from_vi32(vi32 v) { return __builtin_convertvector(v, vf32); }
 /* Truncates; the values must fit. */
 INLINE vi32 vi32_from_vf32(vf32 v) { return __builtin_convertvector(v, vi32); }
+
+#ifndef HAS_VF32_NONZERO_BITS
+/* NaN is not zero. */
+INLINE unsigned vf32_nonzero_bits(vf32 v) { return vi32_bits(v != 0); }
+#endif
 
 #ifndef HAS_VF32_SCALE
 /* v * 2^n, for a whole n from -250 to 250. Two factors cover results at either end of the range. */

@@ -5,26 +5,34 @@
 #include "cpu/kernels/plain_tile.h"
 
 const tile_size KERNEL(product_tile) = {VF32_LANES, TILE_VECTORS, TILE_ROWS, PAIRED_TILE_ROWS,
-                                        VECTOR_REGISTERS};
+                                        VECTOR_REGISTERS, SPARSE_VECTORS};
 
 void KERNEL(multiply_panel)(const panel_product *product) {
     run_panel(product, TILE_ROWS, product->depth);
 }
 
+/* Zero if the weights are finite, else NaN. */
+INLINE vf32 store_weights(float *panel, vf32 weights) {
+    vf32_store(panel, weights);
+    return weights - weights;
+}
+
 /* Packs up to a vector's worth of rows and columns from a source whose rows are the columns. */
-INLINE void pack_transposed(float *panel, int64_t width, const char *source, int64_t stride,
+INLINE vf32 pack_transposed(float *panel, int64_t width, const char *source, int64_t stride,
                             size_t depth, size_t columns, vf32 scale) {
-    vf32 block[VF32_LANES];
+    vf32 block[VF32_LANES], doubt = {0};
     UNROLL
     for (size_t i = 0; i < VF32_LANES; i++)
         block[i] = i < columns ? vf32_load_partial(source + (int64_t)i * stride, depth) : (vf32){0};
     vf32_interleave(block, VF32_LANES);
     UNROLL
     for (size_t i = 0; i < VF32_LANES; i++)
-        if (i < depth) vf32_store(panel + (int64_t)i * width, block[i] * scale);
+        if (i < depth) doubt += store_weights(panel + (int64_t)i * width, block[i] * scale);
+ return doubt;
 }
 
-void KERNEL(pack_panel)(const panel_packing *packing) {
+bool KERNEL(pack_panel)(const panel_packing *packing) {
+    vf32 doubt = {0};
     const int64_t width = round_up(packing->columns, VF32_LANES), size = sizeof(float);
     const bool transposes = packing->column_stride != 1 && packing->columns > 1;
     for (int64_t k = 0; k < packing->depth; k += VF32_LANES) {
@@ -36,13 +44,9 @@ void KERNEL(pack_panel)(const panel_packing *packing) {
             const char *source = (const char *)packing->source +
                                  (k * packing->depth_stride + j * packing->column_stride) * size;
             float *panel = packing->panel + k * width + j;
-            if (transposes)
-                pack_transposed(panel, width, source, packing->column_stride * size, depth, columns,
+            if (transposes) doubt += pack_transposed(panel, width, source, packing->column_stride * size, depth, columns,
                                 scale);
             for (int64_t i = 0; !transposes && i < (int64_t)depth; i++)
-                vf32_store(panel + i * width,
-                           vf32_load_partial(source + i * packing->depth_stride * size, columns) *
-                               scale);
-        }
-    }
+                doubt += store_weights(panel + i * width, vf32_load_partial(source + i * packing->depth_stride * size, columns) * scale); } }
+return !vf32_nonzero_bits(doubt);
 }

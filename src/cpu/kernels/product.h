@@ -10,6 +10,7 @@ typedef struct {
     int64_t rows;        /* in a full tile */
     int64_t paired_rows; /* in a paired one; 0 where there is none */
     int registers;
+    int64_t sparse_vectors; /* the most in a row of the sparse kernel; 0 where there is none */
 } tile_size;
 DECLARE_VARIANTS(const tile_size, product_tile);
 
@@ -56,7 +57,8 @@ typedef struct {
     const float *scale; /* for each column; may be NULL */
 } panel_packing;
 
-typedef void pack_kernel(const panel_packing *packing);
+/* Returns whether every weight is finite. */
+typedef bool pack_kernel(const panel_packing *packing);
 DECLARE_VARIANTS(pack_kernel, pack_panel);
 
 #endif

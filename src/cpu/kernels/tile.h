@@ -12,6 +12,9 @@
 
 typedef vf32 tile_sums[TILE_ROWS][TILE_VECTORS];
 
+INLINE vf32 low_bound(clipping clip) { return vf32_splat(clip.applies ? clip.low : -INFINITY); }
+INLINE vf32 high_bound(clipping clip) { return vf32_splat(clip.applies ? clip.high : INFINITY); }
+
 INLINE void accumulate(tile_sums sums, const float *const *inputs, int64_t at, const float *weights,
                        int rows, int vectors) {
     vf32 w[TILE_VECTORS];

@@ -1,13 +1,9 @@
 /* Depthwise and pooling kernels, vectorised over channels. */
 #include "cpu/kernels/window.h"
 
-#include "base/sizes.h"
-#include "cpu/kernels/math.h"
+#include "cpu/kernels/tile.h"
 
 #define MAX_SLIDING 7
-
-INLINE vf32 low_bound(clipping clip) { return vf32_splat(clip.applies ? clip.low : -INFINITY); }
-INLINE vf32 high_bound(clipping clip) { return vf32_splat(clip.applies ? clip.high : INFINITY); }
 
 /* One vector of channels, as the sliding loop holds it in registers. */
 typedef struct {

@@ -10,6 +10,8 @@
 #define SHARED_RATE 100.0
 #define SPILL_RATE 32.0
 #define REMOTE_RATE 5.0
+/* The rows at a border pass both ways, and a kernel comes upon them a line at a time. */
+#define BORDER_RATE 2.0
 /* Bytes a cycle at which weights stream behind the arithmetic, and the part that it does not hide.
  */
 #define STREAM_RATE 10.0
@@ -104,7 +106,7 @@ static double phase_cost(const machine *cpu, phase *group) {
         }
     }
     const double passes = whole.weights > cpu->cache_bytes - room ? (double)group->bands : 1;
-    double cost = whole.shared / SHARED_RATE + spilled / SPILL_RATE + whole.remote / REMOTE_RATE;
+    double cost = whole.shared / SHARED_RATE + spilled / SPILL_RATE + whole.remote / (group->column_parts > 1 ? REMOTE_RATE : BORDER_RATE);
     for (size_t i = 0; i < group->count; i++)
         cost += step_cost(group, group->steps[i], rows[i], passes);
     return cost + (parts * group->column_parts > 1 ? SYNC_CYCLES : 0);

@@ -1,6 +1,7 @@
 /* Products in blocks that suit the caches, and the lowering of MatMul. */
 #include "cpu/steps/product.h"
 
+
 #include "cpu/steps/bytes.h"
 #include "cpu/steps/steps.h"
 
@@ -15,11 +16,6 @@
 #define FEW_ROWS_DEPTH 64
 /* And with so few, each row widens them in registers. */
 #define LONE_ROWS 4
-
-/* An odd number of cache lines, so that a tile's rows fall in different sets. */
-static int64_t scaled_pitch(const weight_layout *layout) {
-    return round_up(layout->depth + 16, 32) - 16;
-}
 
 /* A window's input is narrowed by a step of its own, as each pixel serves many rows. */
 static bool narrows_rows(const weight_layout *layout) {
@@ -60,7 +56,8 @@ product_plan plan_product(const lowering *lower, const layer_views *views) {
                          PICK(balance_rows, isa),
                          .bytes = views->bytes};
 
-    plan.streams = layout->groups * group_floats(layout) > cache_floats / 4;
+    
+ plan.streams = layout->groups * group_floats(layout) > cache_floats / 4;
     plan.tile_rows = layout->balance ? 56 : 24;
     plan.block_rows =
         plan.streams || is_widened(layout)
@@ -105,11 +102,11 @@ int64_t block_end(const product_plan *plan, range rows) {
                              : plan->block_rows);
 }
 
-/* A product's output, and the residual as its addend. */
-static panel_product place_output(const product_plan *plan, const task *work, const row_set *set,
+panel_product place_output(const product_plan *plan, const task *work, const row_set *set,
                                   int64_t column) {
     const layer_output *output = &plan->output;
-    const int64_t first = set->outputs ? 0 : set->first_output;
+    const int64_t first = set->outputs ? 0 : set->first_output,
+ last = set->outputs && set->count ? set->outputs[set->count - 1] : first + set->count - 1;
     panel_product part = {
         .rows = set->count,
         .output = (float *)work->data[STEP_OUTPUT] + (first * output->pitch + column),
@@ -119,7 +116,8 @@ static panel_product place_output(const product_plan *plan, const task *work, co
         .addend_pitch = output->residual_pitch,
         .clip = output->clip,
         .fetches_output = true,
-        .fetch_ahead = FETCH_AHEAD};
+        /* The rows past a task's end are another core's, which would have to take them back. */
+ .fetch_ahead = last + FETCH_AHEAD < work->rows.end ? FETCH_AHEAD : 0};
     if (output->kernel_adds)
         part.addend =
             (const float *)work->data[STEP_RESIDUAL] + (first * output->residual_pitch + column);
@@ -292,9 +290,7 @@ static range columns_of(const weight_layout *layout, range panels) {
                        panel_columns(layout, last % layout->panels).end};
 }
 
-void multiply_block(const product_plan *plan, const task *work, const float *weights, range rows,
-                    const row_set *sets, int set_count) {
-    const bool fetches = plan->streams || rows.begin == work->rows.begin;
+static void multiply_dense_block(const product_plan *plan, const task *work, const float *weights, range rows, const row_set *sets, int set_count, bool fetches) {
     const bool narrows = narrows_rows(&plan->layout),
                are_lone = plan->widen && plan->layout.taps == 1 && range_length(rows) <= LONE_ROWS,
                takes_sets_apart = narrows || are_lone || plan->layout.balance;
@@ -306,7 +302,11 @@ void multiply_block(const product_plan *plan, const task *work, const float *wei
         else if (are_lone) multiply_lone_rows(plan, work, weights, *set);
         else multiply_in_pairs(plan, work, weights, set, fetches);
     }
-    finish_rows(&plan->output, work, rows, columns_of(&plan->layout, work->columns));
+    }
+
+void multiply_block(const product_plan *plan, const task *work, const float *weights, range rows, const row_set *sets, int set_count) { const bool fetches = plan->streams || rows.begin == work->rows.begin;
+ if (!multiply_sparse_block(plan, work, weights, sets, set_count, fetches)) multiply_dense_block(plan, work, weights, rows, sets, set_count, fetches);
+ finish_rows(&plan->output, work, rows, columns_of(&plan->layout, work->columns));
 }
 
 typedef struct {
@@ -344,8 +344,8 @@ static void add_batched_product(lowering *lower, const view *input, const layer_
     if (!added) return;
     *self = (matrix_product){plan_product(lower, views), input->strides[0],
                              added->rows / view_count(matrices), *matrices};
-    set_product_costs(lower, &self->plan, added);
-    if (views->weights.buffer->home != IN_CONSTANT) added->weight_bytes = 0;
+    self->plan.scratch_bytes += plan_sparse(lower->target, 1, self->batch_rows, &self->plan);
+ set_product_costs(lower, &self->plan, added); if (views->weights.buffer->home != IN_CONSTANT) added->weight_bytes = 0;
 }
 
 void add_matrix_product(lowering *lower, const view *input, const layer_views *views) {

@@ -2,7 +2,19 @@
 #ifndef LANNER_CPU_STEPS_PRODUCT_H
 #define LANNER_CPU_STEPS_PRODUCT_H
 
+#include "cpu/kernels/sparse.h"
 #include "cpu/steps/layer.h"
+
+/* How a product passes over zeros. Its depth is `channels` neighbouring inputs at each tap. */
+typedef struct {
+    double most_density; /* of the inputs that it is worth doing for; 0 for none */
+    bool lists;          /* it has a lone row */
+    int64_t taps, channels, most_vectors, tile_vectors;
+    size_t sums, marks, steps; /* where they lie in the scratch memory */
+    marking_kernel *mark;
+    sparse_kernel *multiply;
+    
+} sparse_plan;
 
 /* The step's columns are the panels of all its groups. */
 typedef struct {
@@ -19,7 +31,8 @@ typedef struct {
     int64_t block_rows, block_depth;
     int64_t tile_rows; /* a multiple of the height of each tile that it may use */
 
-    bool streams; /* the weights are too large to stay in cache between blocks */
+    sparse_plan sparse;
+ bool streams; /* the weights are too large to stay in cache between blocks */
 } product_plan;
 
 /* Rows of the input, as the tile reads them; see panel_product. */
@@ -31,6 +44,7 @@ typedef struct {
     int64_t first_output; /* row, if `outputs` is NULL */
     const int64_t *outputs;
 } row_set;
+#define MOST_ROW_SETS 2
 
 product_plan plan_product(const lowering *lower, const layer_views *views);
 /* Also adds the plan's scratch memory. */
@@ -42,6 +56,24 @@ int64_t block_end(const product_plan *plan, range rows);
 /* Computes the task's columns of one block, whose rows are shared out among `sets`. */
 void multiply_block(const product_plan *plan, const task *work, const float *weights, range rows,
                     const row_set *sets, int set_count);
+
+/* A set's output from `column` on, and the residual as its addend. */
+panel_product place_output(const product_plan *plan, const task *work, const row_set *set,
+                           int64_t column);
+
+/* Of rows that are scaled for balanced weights. It is an odd number of cache lines, so that a
+ * tile's rows fall in different sets. */
+static inline int64_t scaled_pitch(const weight_layout *layout) {
+    return round_up(layout->depth + 16, 32) - 16;
+}
+
+/* For a plan whose blocks are settled, and whose channels are neighbours in memory. Returns the
+ * scratch bytes that it adds. */
+size_t plan_sparse(const cpu_target *target, int64_t taps, int64_t rows, product_plan *product);
+/* As multiply_block(), but for the epilogue's second part. False, having done nothing, if too few
+ * inputs are zero. */
+bool multiply_sparse_block(const product_plan *product, const task *work, const float *weights,
+                           const row_set *sets, int set_count, bool fetches);
 
 /* Adds the step for a product whose input is a matrix with each group's columns in turn. */
 void add_matrix_product(lowering *lower, const view *input, const layer_views *views);
