@@ -20,14 +20,14 @@ typedef enum {
 typedef struct {
     instruction_set isa;
     int threads;
-    int64_t lanes;         /* floats in a vector */
-    int64_t panel_columns; /* of packed weights */
-    size_t cache_bytes;    /* of one core's second level */
-    int registers;         /* for vectors */
-    bool pairs;            /* the paired inner product is the faster one */
-    bool has_dot;          /* of bytes */
+    int64_t lanes;          /* floats in a vector */
+    int64_t panel_columns;  /* of packed weights */
+    size_t cache_bytes;     /* of one core's second level */
+    int registers;          /* for vectors */
+    bool pairs;             /* the paired inner product is the faster one */
+    bool has_dot;           /* of bytes */
     int64_t sparse_vectors; /* whose weights for one span stay in the first-level cache */
- weight_format halves; /* for float layers that suit 16 bits; FLOAT_WEIGHTS for none */
+    weight_format halves;   /* for float layers that suit 16 bits; FLOAT_WEIGHTS for none */
 } cpu_target;
 
 typedef struct {

@@ -16,7 +16,7 @@ typedef struct packing {
     arena *store;
     float *derived[MAX_DERIVED_FORMS];
     atomic_bool has_special; /* a weight that is infinite or NaN */
- balance balance; /* has its arrays if the weights are to be balanced */
+    balance balance;         /* has its arrays if the weights are to be balanced */
 } packing;
 
 /* Packs some rows of the panel with this number among all groups', as floats, into `panel`.

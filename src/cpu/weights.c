@@ -25,8 +25,10 @@ weight_layout lay_out_weights(const cpu_target *target, int64_t groups, int64_t 
                               int64_t columns) {
     const int64_t vectors = divide_up(columns, target->lanes);
     int64_t panels = divide_up(vectors * target->lanes, target->panel_columns);
-    /* An even number of panels lets two threads take equal shares, unless that makes one a single vector. */ 
- if (vectors % 2 == 0 && panels > 1 && vectors >= 2 * round_up(panels, 2)) panels = round_up(panels, 2);
+    /* An even number of panels lets two threads take equal shares, unless that makes one a single
+     * vector. */
+    if (vectors % 2 == 0 && panels > 1 && vectors >= 2 * round_up(panels, 2))
+        panels = round_up(panels, 2);
     return (weight_layout){groups, depth, columns, target->lanes, vectors, panels};
 }
 
@@ -106,7 +108,7 @@ static bool pack_taps_apart(const packing *job, const panel_packing *part, const
     const int64_t channels = job->layout.columns / job->taps,
                   width = panel_width(&job->layout, columns);
     bool is_finite = true;
- memset(part->panel, 0, (size_t)(part->depth * width) * sizeof(float));
+    memset(part->panel, 0, (size_t)(part->depth * width) * sizeof(float));
     for (int64_t column = columns.begin; column < columns.end; column++) {
         const int64_t channel = column % channels,
                       from = channel * job->taps + column / channels - columns.begin;
@@ -117,9 +119,11 @@ static bool pack_taps_apart(const packing *job, const panel_packing *part, const
                        (k * part->depth_stride + from) * (int64_t)sizeof weight,
                    sizeof weight);
             if (scale) weight *= scale[channel];
- part->panel[k * width + column - columns.begin] = weight;
- is_finite &= isfinite(weight) != 0; } }
- return is_finite;
+            part->panel[k * width + column - columns.begin] = weight;
+            is_finite &= isfinite(weight) != 0;
+        }
+    }
+    return is_finite;
 }
 
 static const char *first_source(const packing *job, const void *source, int64_t panel,
@@ -147,16 +151,16 @@ bool pack_floats(const packing *job, const void *source, float *panel, int64_t n
                           strides[0],
                           strides[1]};
     if (job->taps > 1) return pack_taps_apart(job, &part, scale, columns);
- part.scale = scale ? scale + columns.begin : NULL;
- return PICK(pack_panel, job->target->isa)(&part);
+    part.scale = scale ? scale + columns.begin : NULL;
+    return PICK(pack_panel, job->target->isa)(&part);
 }
 
 static bool pack_part(const packing *job, const void *source, float *packed, int64_t number,
                       range rows) {
     const weight_layout *layout = &job->layout;
     const int64_t column = panel_columns(layout, number % layout->panels).begin;
-    return pack_floats(job, source, packed + panel_offset(layout, number / layout->panels, column), number,
-                rows);
+    return pack_floats(job, source, packed + panel_offset(layout, number / layout->panels, column),
+                       number, rows);
 }
 
 static lanner_status run_packing(const task *work) {
@@ -333,7 +337,9 @@ static void pack_piece(void *context, size_t index, int worker) {
     else if (format != FLOAT_WEIGHTS && !pack_halves(job, part->panels)) list->failed = true;
     size_t bytes = 0;
     for (int64_t i = part->panels.begin; i < part->panels.end; i++) {
-        if (format == FLOAT_WEIGHTS && !pack_part(job, job->weights->data, job->packed, i, part->rows)) job->has_special = true;
+        if (format == FLOAT_WEIGHTS &&
+            !pack_part(job, job->weights->data, job->packed, i, part->rows))
+            job->has_special = true;
         bytes += (size_t)(range_length(panel_columns(&job->layout, i % job->layout.panels)) *
                           range_length(part->rows)) *
                  job->source.element_size;
@@ -392,7 +398,8 @@ lanner_status pack_queued(const cpu_target *target, packing_list *list, lanner_e
     work.threads = MIN((size_t)target->threads, bytes / PIECE_BYTES + 1);
     team_for((int)work.threads, (size_t)round_up((int64_t)work.count, (int64_t)work.threads),
              pack_piece, &work);
-    for (size_t i = 0; i < list->count; i++) list->jobs[i]->layout.is_finite = !list->jobs[i]->has_special;
- if (target->pairs) team_for((int)work.threads, list->count, balance_job, list->jobs);
+    for (size_t i = 0; i < list->count; i++)
+        list->jobs[i]->layout.is_finite = !list->jobs[i]->has_special;
+    if (target->pairs) team_for((int)work.threads, list->count, balance_job, list->jobs);
     return work.failed ? out_of_memory(error) : LANNER_OK;
 }

@@ -10,8 +10,11 @@ static int64_t size_or(int64_t wished, int64_t most) { return wished ? wished : 
 
 static value *operand(builder *build, int rank, const int64_t *shape) {
     value *x = random_input(build, rank, shape);
-    if (wish.after_relu) x = emit_activation(build, (unary_settings){UNARY_CLIP, 0, INFINITY}, emit_binary(build, BINARY_SUBTRACT, x, scalar_constant(build, LANNER_FLOAT32, 0.5)));
- return wish.after_node ? emit_unary(build, UNARY_TANH, x) : x;
+    if (wish.after_relu)
+        x = emit_activation(
+            build, (unary_settings){UNARY_CLIP, 0, INFINITY},
+            emit_binary(build, BINARY_SUBTRACT, x, scalar_constant(build, LANNER_FLOAT32, 0.5)));
+    return wish.after_node ? emit_unary(build, UNARY_TANH, x) : x;
 }
 
 static window random_window(int rank) {

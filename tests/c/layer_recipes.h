@@ -13,7 +13,7 @@ extern struct wishes {
     int64_t stride; /* of a wished kernel; 0 for 1 */
     int rank;       /* of the window */
     bool computed_weights;
- bool after_relu; /* so that most of the inputs are zero */
+    bool after_relu; /* so that most of the inputs are zero */
     bool after_node; /* so that the inputs are stored in halves, if anything is */
 } wish;
 #define WISH(...) ((struct wishes){__VA_ARGS__})

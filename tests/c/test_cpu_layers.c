@@ -92,10 +92,17 @@ static void products_of_many_zeros_match(void **state) {
     (void)state;
     for (int64_t outputs = 33; outputs < 400; outputs += 19) {
         const int64_t inputs = 32 + outputs * 7 % 170;
-        expect_tuned(random_dense, WISH(.inputs = inputs, .outputs = outputs, .side = 13, .after_relu = true), 1, NULL, TOLERANCE);
-        expect_tuned(random_convolution, WISH(.inputs = inputs, .outputs = outputs, .groups = 1, .side = 8, .kernel = 1 + outputs % 3 / 2 * 2, .stride = 2, .after_relu = true), 1, "convolution", TOLERANCE);
+        expect_tuned(random_dense,
+                     WISH(.inputs = inputs, .outputs = outputs, .side = 13, .after_relu = true), 1,
+                     NULL, TOLERANCE);
+        expect_tuned(random_convolution,
+                     WISH(.inputs = inputs, .outputs = outputs, .groups = 1, .side = 8,
+                          .kernel = 1 + outputs % 3 / 2 * 2, .stride = 2, .after_relu = true),
+                     1, "convolution", TOLERANCE);
     }
-    expect_tuned(random_dense, WISH(.items = 1, .side = 1, .inputs = 3001, .outputs = 701, .after_relu = true), 2, NULL, TOLERANCE);
+    expect_tuned(random_dense,
+                 WISH(.items = 1, .side = 1, .inputs = 3001, .outputs = 701, .after_relu = true), 2,
+                 NULL, TOLERANCE);
 }
 
 static void pools_match(void **state) {
@@ -188,7 +195,7 @@ static value *network(builder *build) {
                                          pick(wish.side / 2, wish.side)));
     x = activated(build, layer(build, x, pick(5, 20), 1, 3, 1));
     for (int64_t blocks = pick(2, 4); blocks > 0; blocks--) x = any_block(build, x);
- return wish.side > 100 ? inverted_block(build, x) : any_block(build, x);
+    return wish.side > 100 ? inverted_block(build, x) : any_block(build, x);
 }
 
 static void networks_match(void **state) {
@@ -209,7 +216,8 @@ int main(void) {
         cmocka_unit_test(narrow_groups_match),
         cmocka_unit_test(deconvolutions_match),
         cmocka_unit_test(products_match),
-        cmocka_unit_test(products_of_many_zeros_match), cmocka_unit_test(pools_match),
+        cmocka_unit_test(products_of_many_zeros_match),
+        cmocka_unit_test(pools_match),
         cmocka_unit_test(networks_match),
         cmocka_unit_test(large_networks_match),
     };

@@ -4,8 +4,8 @@
 
 #include "cpu/kernels/plain_tile.h"
 
-const tile_size KERNEL(product_tile) = {VF32_LANES, TILE_VECTORS, TILE_ROWS, PAIRED_TILE_ROWS,
-                                        VECTOR_REGISTERS, SPARSE_VECTORS};
+const tile_size KERNEL(product_tile) = {VF32_LANES,       TILE_VECTORS,     TILE_ROWS,
+                                        PAIRED_TILE_ROWS, VECTOR_REGISTERS, SPARSE_VECTORS};
 
 void KERNEL(multiply_panel)(const panel_product *product) {
     run_panel(product, TILE_ROWS, product->depth);
@@ -28,7 +28,7 @@ INLINE vf32 pack_transposed(float *panel, int64_t width, const char *source, int
     UNROLL
     for (size_t i = 0; i < VF32_LANES; i++)
         if (i < depth) doubt += store_weights(panel + (int64_t)i * width, block[i] * scale);
- return doubt;
+    return doubt;
 }
 
 bool KERNEL(pack_panel)(const panel_packing *packing) {
@@ -44,9 +44,14 @@ bool KERNEL(pack_panel)(const panel_packing *packing) {
             const char *source = (const char *)packing->source +
                                  (k * packing->depth_stride + j * packing->column_stride) * size;
             float *panel = packing->panel + k * width + j;
-            if (transposes) doubt += pack_transposed(panel, width, source, packing->column_stride * size, depth, columns,
-                                scale);
+            if (transposes)
+                doubt += pack_transposed(panel, width, source, packing->column_stride * size, depth,
+                                         columns, scale);
             for (int64_t i = 0; !transposes && i < (int64_t)depth; i++)
-                doubt += store_weights(panel + i * width, vf32_load_partial(source + i * packing->depth_stride * size, columns) * scale); } }
-return !vf32_nonzero_bits(doubt);
+                doubt += store_weights(
+                    panel + i * width,
+                    vf32_load_partial(source + i * packing->depth_stride * size, columns) * scale);
+        }
+    }
+    return !vf32_nonzero_bits(doubt);
 }

@@ -95,14 +95,16 @@ INLINE void multiply_group(const sparse_product *job, int wide, int narrow, bool
     const input_rows rows = job->rows;
     const panel_product product = finishes ? *job->output : (panel_product){0};
     panel_starts weights;
- UNROLL
+    UNROLL
     for (int i = 0; i < wide + narrow; i++)
-        weights[i] = opaque(job->group->weights[i] + job->first_step * panel_vectors(i, wide) * VF32_LANES);
+        weights[i] =
+            opaque(job->group->weights[i] + job->first_step * panel_vectors(i, wide) * VF32_LANES);
     const int64_t fetched = round_up(divide_up(job->upcoming_bytes, rows.count), CACHE_LINE);
     uintptr_t upcoming = (uintptr_t)job->upcoming;
     float *kept = job->sums;
     for (int64_t i = 0; i < rows.count; i++, kept += vectors * VF32_LANES) {
-        const float *input = opaque(row_at(&rows, i)), *next = row_at(&rows, MIN(i + 2, rows.count - 1));
+        const float *input = opaque(row_at(&rows, i)),
+                    *next = row_at(&rows, MIN(i + 2, rows.count - 1));
         const int64_t number = job->first_output + i,
                       row = product.output_rows ? product.output_rows[number] : number;
         vf32 sums[MOST_SPARSE_VECTORS];
@@ -117,9 +119,11 @@ INLINE void multiply_group(const sparse_product *job, int wide, int narrow, bool
             __builtin_prefetch((const void *)upcoming, 0, 2);
         if (finishes) fetch_tile(&product, number, 1, vectors);
         for (span_mark left = job->marks[i]; left; left &= left - 1)
-            take_step(job, weights, input, (uint64_t)__builtin_ctzll(left), sums, wide, vectors, false);
+            take_step(job, weights, input, (uint64_t)__builtin_ctzll(left), sums, wide, vectors,
+                      false);
         for (int64_t n = 0; finishes && n < job->step_count; n++) {
-            take_step(job, weights, input, job->steps[MIN(n + STEPS_AHEAD, job->step_count - 1)], sums, wide, vectors, true);
+            take_step(job, weights, input, job->steps[MIN(n + STEPS_AHEAD, job->step_count - 1)],
+                      sums, wide, vectors, true);
             take_step(job, weights, input, job->steps[n], sums, wide, vectors, false);
         }
         UNROLL
@@ -127,8 +131,8 @@ INLINE void multiply_group(const sparse_product *job, int wide, int narrow, bool
             const int panel = panel_of(j, wide, &place);
             if (!finishes) vf32_store(kept + j * VF32_LANES, sums[j]);
             else if (!place)
-                store_sums(&product, row, job->group->columns[panel], sums + j,
-                           job->column_factors, panel_vectors(panel, wide));
+                store_sums(&product, row, job->group->columns[panel], sums + j, job->column_factors,
+                           panel_vectors(panel, wide));
         }
     }
 }
@@ -141,9 +145,9 @@ INLINE void run_group(const sparse_product *job, int wide, int narrow) {
 /* As with tiles, each size is a function of its own, and sizes that cannot occur come out empty. */
 #define GROUP(wide, narrow)                                                                        \
     static void group_##wide##_##narrow(const sparse_product *job) {                               \
-        if ((wide) * TILE_VECTORS + (narrow) * (TILE_VECTORS - 1) <= SPARSE_VECTORS &&             \
+        if ((wide)*TILE_VECTORS + (narrow) * (TILE_VECTORS - 1) <= SPARSE_VECTORS &&               \
             (wide) + (narrow) <= MOST_SPARSE_PANELS && ((narrow) < 2 || TILE_VECTORS > 2))         \
-            run_group(job, wide, narrow);                                                     \
+            run_group(job, wide, narrow);                                                          \
     }
 #define GROUPS(w) GROUP(w, 0) GROUP(w, 1) GROUP(w, 2) GROUP(w, 3) GROUP(w, 4) GROUP(w, 5)
 #define NAMES(w)                                                                                   \
@@ -157,4 +161,3 @@ static sparse_kernel *const groups[7][6] = {NAMES(0), NAMES(1), NAMES(2), NAMES(
 void KERNEL(multiply_sparse)(const sparse_product *job) {
     if (job->rows.count) groups[job->group->wide][job->group->narrow](job);
 }
-

@@ -49,10 +49,10 @@ typedef struct {
     input_rows rows; /* at the span's first input */
     const span_mark *marks;
     const panel_group *group;
-    int64_t first_step; /* the panels' row for the span's first input */
- uint64_t wide_step, narrow_step; /* bytes from one input's row to the next's */
-    float *sums;              /* for each row, the group's vectors */
-    bool continues;           /* else the sums start from zero */
+    int64_t first_step;              /* the panels' row for the span's first input */
+    uint64_t wide_step, narrow_step; /* bytes from one input's row to the next's */
+    float *sums;                     /* for each row, the group's vectors */
+    bool continues;                  /* else the sums start from zero */
 
     /* For the last span: where the sums go, after the factors if there are any. */
     const panel_product *output;

@@ -106,7 +106,8 @@ static double phase_cost(const machine *cpu, phase *group) {
         }
     }
     const double passes = whole.weights > cpu->cache_bytes - room ? (double)group->bands : 1;
-    double cost = whole.shared / SHARED_RATE + spilled / SPILL_RATE + whole.remote / (group->column_parts > 1 ? REMOTE_RATE : BORDER_RATE);
+    double cost = whole.shared / SHARED_RATE + spilled / SPILL_RATE +
+                  whole.remote / (group->column_parts > 1 ? REMOTE_RATE : BORDER_RATE);
     for (size_t i = 0; i < group->count; i++)
         cost += step_cost(group, group->steps[i], rows[i], passes);
     return cost + (parts * group->column_parts > 1 ? SYNC_CYCLES : 0);

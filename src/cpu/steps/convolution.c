@@ -171,8 +171,10 @@ static void add_direct_step(lowering *lower, const geometry *shape, view input,
     /* Neighbouring windows overlap, so a block of them takes less cache than its depth suggests. */
     if (shape->taps > 1)
         self->plan.block_rows = MAX(self->plan.block_rows, self->plan.streams ? 240 : 192);
-    if (self->channel_stride == 1) self->plan.scratch_bytes += plan_sparse(lower->target, shape->taps, added->rows, &self->plan);
- self->gathered_pitch = round_up(shape->taps * self->channels, 32) + 16;
+    if (self->channel_stride == 1)
+        self->plan.scratch_bytes +=
+            plan_sparse(lower->target, shape->taps, added->rows, &self->plan);
+    self->gathered_pitch = round_up(shape->taps * self->channels, 32) + 16;
     self->most_gathered = clamp(MOST_GATHERED_BYTES / (int64_t)sizeof(float) / self->gathered_pitch,
                                 24, self->plan.block_rows);
     added->scratch_bytes = (size_t)(3 * self->plan.block_rows) * sizeof(int64_t) +

@@ -1,7 +1,6 @@
 /* Products in blocks that suit the caches, and the lowering of MatMul. */
 #include "cpu/steps/product.h"
 
-
 #include "cpu/steps/bytes.h"
 #include "cpu/steps/steps.h"
 
@@ -56,8 +55,7 @@ product_plan plan_product(const lowering *lower, const layer_views *views) {
                          PICK(balance_rows, isa),
                          .bytes = views->bytes};
 
-    
- plan.streams = layout->groups * group_floats(layout) > cache_floats / 4;
+    plan.streams = layout->groups * group_floats(layout) > cache_floats / 4;
     plan.tile_rows = layout->balance ? 56 : 24;
     plan.block_rows =
         plan.streams || is_widened(layout)
@@ -103,10 +101,11 @@ int64_t block_end(const product_plan *plan, range rows) {
 }
 
 panel_product place_output(const product_plan *plan, const task *work, const row_set *set,
-                                  int64_t column) {
+                           int64_t column) {
     const layer_output *output = &plan->output;
     const int64_t first = set->outputs ? 0 : set->first_output,
- last = set->outputs && set->count ? set->outputs[set->count - 1] : first + set->count - 1;
+                  last = set->outputs && set->count ? set->outputs[set->count - 1]
+                                                    : first + set->count - 1;
     panel_product part = {
         .rows = set->count,
         .output = (float *)work->data[STEP_OUTPUT] + (first * output->pitch + column),
@@ -117,7 +116,7 @@ panel_product place_output(const product_plan *plan, const task *work, const row
         .clip = output->clip,
         .fetches_output = true,
         /* The rows past a task's end are another core's, which would have to take them back. */
- .fetch_ahead = last + FETCH_AHEAD < work->rows.end ? FETCH_AHEAD : 0};
+        .fetch_ahead = last + FETCH_AHEAD < work->rows.end ? FETCH_AHEAD : 0};
     if (output->kernel_adds)
         part.addend =
             (const float *)work->data[STEP_RESIDUAL] + (first * output->residual_pitch + column);
@@ -290,7 +289,8 @@ static range columns_of(const weight_layout *layout, range panels) {
                        panel_columns(layout, last % layout->panels).end};
 }
 
-static void multiply_dense_block(const product_plan *plan, const task *work, const float *weights, range rows, const row_set *sets, int set_count, bool fetches) {
+static void multiply_dense_block(const product_plan *plan, const task *work, const float *weights,
+                                 range rows, const row_set *sets, int set_count, bool fetches) {
     const bool narrows = narrows_rows(&plan->layout),
                are_lone = plan->widen && plan->layout.taps == 1 && range_length(rows) <= LONE_ROWS,
                takes_sets_apart = narrows || are_lone || plan->layout.balance;
@@ -302,11 +302,14 @@ static void multiply_dense_block(const product_plan *plan, const task *work, con
         else if (are_lone) multiply_lone_rows(plan, work, weights, *set);
         else multiply_in_pairs(plan, work, weights, set, fetches);
     }
-    }
+}
 
-void multiply_block(const product_plan *plan, const task *work, const float *weights, range rows, const row_set *sets, int set_count) { const bool fetches = plan->streams || rows.begin == work->rows.begin;
- if (!multiply_sparse_block(plan, work, weights, sets, set_count, fetches)) multiply_dense_block(plan, work, weights, rows, sets, set_count, fetches);
- finish_rows(&plan->output, work, rows, columns_of(&plan->layout, work->columns));
+void multiply_block(const product_plan *plan, const task *work, const float *weights, range rows,
+                    const row_set *sets, int set_count) {
+    const bool fetches = plan->streams || rows.begin == work->rows.begin;
+    if (!multiply_sparse_block(plan, work, weights, sets, set_count, fetches))
+        multiply_dense_block(plan, work, weights, rows, sets, set_count, fetches);
+    finish_rows(&plan->output, work, rows, columns_of(&plan->layout, work->columns));
 }
 
 typedef struct {
@@ -345,7 +348,8 @@ static void add_batched_product(lowering *lower, const view *input, const layer_
     *self = (matrix_product){plan_product(lower, views), input->strides[0],
                              added->rows / view_count(matrices), *matrices};
     self->plan.scratch_bytes += plan_sparse(lower->target, 1, self->batch_rows, &self->plan);
- set_product_costs(lower, &self->plan, added); if (views->weights.buffer->home != IN_CONSTANT) added->weight_bytes = 0;
+    set_product_costs(lower, &self->plan, added);
+    if (views->weights.buffer->home != IN_CONSTANT) added->weight_bytes = 0;
 }
 
 void add_matrix_product(lowering *lower, const view *input, const layer_views *views) {

@@ -13,7 +13,7 @@ typedef struct {
     size_t sums, marks, steps; /* where they lie in the scratch memory */
     marking_kernel *mark;
     sparse_kernel *multiply;
-    
+
 } sparse_plan;
 
 /* The step's columns are the panels of all its groups. */
@@ -32,7 +32,7 @@ typedef struct {
     int64_t tile_rows; /* a multiple of the height of each tile that it may use */
 
     sparse_plan sparse;
- bool streams; /* the weights are too large to stay in cache between blocks */
+    bool streams; /* the weights are too large to stay in cache between blocks */
 } product_plan;
 
 /* Rows of the input, as the tile reads them; see panel_product. */

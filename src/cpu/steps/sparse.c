@@ -2,9 +2,6 @@
  * That is known only in the run, so each block looks at a few of its rows. */
 #include "cpu/steps/product.h"
 
-
-
-
 /* Fewer rows do not repay bringing the weights into the first-level cache. */
 #define LEAST_ROWS 6
 /* With fewer sums under way, each multiply-add would wait for the last. */
@@ -30,12 +27,14 @@ static double break_even(const weight_layout *layout, const sparse_plan *plan) {
                              : 1.04 * product_cycles(layout, false);
     const double fixed = spans * (vectors * SUM_CYCLES + groups * LOOP_CYCLES) + 3 * vectors +
                          2 * (double)divide_up(layout->depth, layout->lanes);
-    return (dense - fixed) / ((double)layout->depth * (vectors + groups) * LOAD_CYCLES) ;
+    return (dense - fixed) / ((double)layout->depth * (vectors + groups) * LOAD_CYCLES);
 }
 
 size_t plan_sparse(const cpu_target *target, int64_t taps, int64_t rows, product_plan *product) {
     const weight_layout *layout = &product->layout;
-    if (layout->format != FLOAT_WEIGHTS || !layout->is_finite || layout->groups > 1 || layout->vectors < LEAST_VECTORS || !target->sparse_vectors) return 0;
+    if (layout->format != FLOAT_WEIGHTS || !layout->is_finite || layout->groups > 1 ||
+        layout->vectors < LEAST_VECTORS || !target->sparse_vectors)
+        return 0;
     sparse_plan plan = {.taps = taps,
                         .channels = layout->depth / taps,
                         .most_vectors = target->sparse_vectors,
@@ -45,9 +44,9 @@ size_t plan_sparse(const cpu_target *target, int64_t taps, int64_t rows, product
     const bool is_listed = rows == 1 && taps == 1 && layout->depth <= INT32_MAX &&
                            group_floats(layout) * (int64_t)sizeof(float) >= LEAST_LISTED_BYTES;
     /* An even number of taps would put a span's weights in a few sets of the cache. */
- const bool suits_spans = rows >= LEAST_ROWS && taps % 2 && plan.channels >= SPAN / 2;
- if (is_listed) plan.most_density = MOST_LISTED_DENSITY; else if (suits_spans)
-        plan.most_density = break_even(layout, &plan);
+    const bool suits_spans = rows >= LEAST_ROWS && taps % 2 && plan.channels >= SPAN / 2;
+    if (is_listed) plan.most_density = MOST_LISTED_DENSITY;
+    else if (suits_spans) plan.most_density = break_even(layout, &plan);
     if (plan.most_density < 0.1) return 0;
     rows = MIN(rows, product->block_rows);
     plan.lists = is_listed;
@@ -55,8 +54,7 @@ size_t plan_sparse(const cpu_target *target, int64_t taps, int64_t rows, product
     plan.marks = plan.sums + (size_t)(rows * MOST_SPARSE_VECTORS * layout->lanes) * sizeof(float);
     plan.steps = plan.marks + (size_t)(rows * taps * span_count(&plan)) * sizeof(span_mark);
     product->sparse = plan;
-    const size_t end =
-        plan.steps + (is_listed ? (size_t)(layout->depth + 1) * sizeof(int32_t) : 0);
+    const size_t end = plan.steps + (is_listed ? (size_t)(layout->depth + 1) * sizeof(int32_t) : 0);
     return (size_t)round_up((int64_t)end, CACHE_LINE) - product->scratch_bytes;
 }
 
@@ -91,7 +89,8 @@ static marked_set mark_set(const product_plan *product, const task *work, row_se
     const sparse_plan *plan = &product->sparse;
     const balance *scaling = product->layout.balance;
     const int64_t spans = span_count(plan), pitch = scaled_pitch(&product->layout);
-    span_mark *marks = (span_mark *)((char *)work->scratch + plan->marks) + first * plan->taps * spans;
+    span_mark *marks =
+        (span_mark *)((char *)work->scratch + plan->marks) + first * plan->taps * spans;
     float *scaled = scaling ? (float *)work->scratch + first * pitch : NULL;
     for (int64_t tap = 0; tap < plan->taps; tap++)
         plan->mark(&(row_marking){rows_of(&set, tap, (range){0, set.count}), plan->channels,
@@ -117,7 +116,8 @@ static strip first_strip(const product_plan *product, const float *weights, rang
     strip result = {.end = panels.begin};
     if (!range_length(panels)) return result;
     const int64_t start = panel_columns(layout, panels.begin).begin,
-                  vectors = divide_up(panel_columns(layout, panels.end - 1).end - start, layout->lanes),
+                  vectors =
+                      divide_up(panel_columns(layout, panels.end - 1).end - start, layout->lanes),
                   wanted = vectors / divide_up(vectors, plan->most_vectors);
     for (int64_t taken = 0; taken < wanted; result.end++) {
         const range columns = panel_columns(layout, result.end);
@@ -182,16 +182,17 @@ static panel_product place_strip(const product_plan *product, const task *work, 
     return output;
 }
 
-static sparse_product describe_strip(const product_plan *product, const task *work, const strip *here) {
+static sparse_product describe_strip(const product_plan *product, const task *work,
+                                     const strip *here) {
     const sparse_plan *plan = &product->sparse;
     const balance *scaling = product->layout.balance;
     const uint64_t vector_step = (uint64_t)(plan->taps * product->layout.lanes) * sizeof(float);
-    return (sparse_product){
-        .group = &here->group,
-        .wide_step = vector_step * (uint64_t)plan->tile_vectors,
-        .narrow_step = vector_step * (uint64_t)(plan->tile_vectors - 1),
-        .sums = (float *)((char *)work->scratch + plan->sums),
-        .column_factors = scaling ? scaling->column_factors + here->columns.begin : NULL};
+    return (sparse_product){.group = &here->group,
+                            .wide_step = vector_step * (uint64_t)plan->tile_vectors,
+                            .narrow_step = vector_step * (uint64_t)(plan->tile_vectors - 1),
+                            .sums = (float *)((char *)work->scratch + plan->sums),
+                            .column_factors =
+                                scaling ? scaling->column_factors + here->columns.begin : NULL};
 }
 
 static void multiply_strip(const product_plan *product, const task *work, const marked_set *sets,
@@ -199,14 +200,17 @@ static void multiply_strip(const product_plan *product, const task *work, const 
     const sparse_plan *plan = &product->sparse;
     const weight_layout *layout = &product->layout;
     panel_product outputs[MOST_ROW_SETS];
-    for (int i = 0; i < set_count; i++) outputs[i] = place_strip(product, work, &sets[i].rows, here);
+    for (int i = 0; i < set_count; i++)
+        outputs[i] = place_strip(product, work, &sets[i].rows, here);
     sparse_product job = describe_strip(product, work, here);
     const int64_t spans = span_count(plan), span_steps = SPAN * plan->taps;
     for (int64_t span = 0; span < spans; span++) {
         const int64_t first = (span + 1) % spans * span_steps;
         const range later = {first, MIN(first + span_steps, layout->depth)};
         for (int64_t tap = 0; tap < plan->taps; tap++) {
-            const upcoming_steps next = {!following ? NULL : first ? &here->group : &following->group,
+            const upcoming_steps next = {!following ? NULL
+                                         : first    ? &here->group
+                                                    : &following->group,
                                          share_of(later, tap, plan->taps)};
             for (int i = 0; i < set_count; i++) {
                 job.output = &outputs[i];
@@ -225,7 +229,7 @@ static int64_t list_steps(const float *input, int64_t depth, uint32_t *steps) {
         steps[count] = (uint32_t)k;
         count += (k < depth) & (input[MIN(k, depth - 1)] != 0);
     }
-    
+
     return count;
 }
 
