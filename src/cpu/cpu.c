@@ -102,7 +102,7 @@ lanner_status create_cpu_backend(const backend_settings *settings, backend **res
                          .mutex = PTHREAD_MUTEX_INITIALIZER};
     cpu->target.sparse_vectors =
         MIN(tile->sparse_vectors,
-            (int64_t)first_cache_bytes() * 7 / 8 / (SPAN * tile->lanes * (int64_t)sizeof(float)));
+            (int64_t)first_cache_bytes() * 3 / 4 / (SPAN * tile->lanes * (int64_t)sizeof(float)));
     cpu->target.has_dot = has_byte_dot(settings->isa);
     if (settings->precision == PRECISION_FP16) cpu->target.halves = HALF_WEIGHTS;
     if (settings->precision == PRECISION_BF16)

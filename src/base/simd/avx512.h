@@ -7,7 +7,7 @@
 #define TILE_ROWS 8
 #define TILE_VECTORS 3
 #define PAIRED_TILE_ROWS 7
-#define SPARSE_VECTORS 10
+#define SPARSE_VECTORS 9
 
 typedef float vf32 __attribute__((vector_size(64)));
 typedef int32_t vi32 __attribute__((vector_size(64)));

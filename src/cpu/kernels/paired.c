@@ -36,9 +36,7 @@ INLINE void run_tiles(const panel_product *product, int64_t first, int64_t count
         const float *inputs[TILE_ROWS];
         tile_sums sums;
         fetch_tile(product, first, rows, vectors);
-        UNROLL
-        for (int i = 0; i < rows; i++)
-            inputs[i] = product->input + (first + i) * product->input_pitch;
+        find_inputs(product, first, inputs, rows);
         UNROLL
         for (int j = 0; j < vectors; j++) {
             const vf32 start =

@@ -4,6 +4,20 @@
 
 #include "cpu/kernels/tile_sizes.h"
 
+INLINE void take_steps(const panel_product *product, tile_sums sums, const float *const *inputs,
+                       uintptr_t *upcoming, int64_t stride, int rows, int vectors, bool has_taps,
+                       bool fetches) {
+    const float *weights = product->weights;
+    const int64_t depth = product->depth, *tap = product->taps,
+                  *end = has_taps ? tap + depth : NULL;
+    for (int64_t k = 0; has_taps ? tap < end : k < depth; k++, weights += vectors * VF32_LANES) {
+        accumulate(sums, inputs, has_taps ? *tap++ : k, weights, rows, vectors);
+        if (!fetches) continue;
+        __builtin_prefetch((const void *)*upcoming, 0, 2);
+        *upcoming += (uintptr_t)stride;
+    }
+}
+
 INLINE void run_tiles(const panel_product *product, int64_t first, int64_t count,
                       uintptr_t upcoming, int64_t stride, int rows, int vectors) {
     const size_t tail = (size_t)(product->columns - (vectors - 1) * VF32_LANES);
@@ -11,10 +25,7 @@ INLINE void run_tiles(const panel_product *product, int64_t first, int64_t count
         const float *inputs[TILE_ROWS];
         tile_sums sums;
         fetch_tile(product, first, rows, vectors);
-        UNROLL
-        for (int i = 0; i < rows; i++)
-            inputs[i] = product->input + (product->input_rows ? product->input_rows[first + i]
-                                                              : (first + i) * product->input_pitch);
+        find_inputs(product, first, inputs, rows);
         UNROLL
         for (int j = 0; j < vectors; j++) {
             const vf32 bias =
@@ -22,23 +33,13 @@ INLINE void run_tiles(const panel_product *product, int64_t first, int64_t count
             UNROLL
             for (int i = 0; i < rows; i++) sums[i][j] = bias;
         }
-        const float *weights = product->weights;
-        const int64_t depth = product->depth;
-        if (product->taps) {
-            for (const int64_t *tap = product->taps, *end = tap + depth; tap < end; tap++) {
-                accumulate(sums, inputs, *tap, weights, rows, vectors);
-                __builtin_prefetch((const void *)upcoming, 0, 2);
-                upcoming += (uintptr_t)stride;
-                weights += vectors * VF32_LANES;
-            }
-        } else {
-            for (int64_t k = 0; k < depth; k++) {
-                accumulate(sums, inputs, k, weights, rows, vectors);
-                __builtin_prefetch((const void *)upcoming, 0, 2);
-                upcoming += (uintptr_t)stride;
-                weights += vectors * VF32_LANES;
-            }
-        }
+        if (product->taps && stride)
+            take_steps(product, sums, inputs, &upcoming, stride, rows, vectors, true, true);
+        else if (product->taps)
+            take_steps(product, sums, inputs, &upcoming, stride, rows, vectors, true, false);
+        else if (stride)
+            take_steps(product, sums, inputs, &upcoming, stride, rows, vectors, false, true);
+        else take_steps(product, sums, inputs, &upcoming, stride, rows, vectors, false, false);
         store_tile(product, sums, first, tail, rows, vectors);
     }
 }

@@ -34,31 +34,61 @@ INLINE vf32 load_column(const float *row, int j, int vectors, size_t tail) {
                            : vf32_load_partial(row + j * VF32_LANES, tail);
 }
 
-/* A tile's rows lie far apart, which the hardware does not foresee, and stores that miss would hold
- * up the next tile. */
-INLINE void fetch_tile(const panel_product *product, int64_t first, int rows, int vectors) {
-    if (!product->fetches_output) return;
-    const int64_t *const places = product->output_rows;
+/* Row i of a tile is `first + numbers[i]`. One form for rows in order and rows from a table spares
+ * each row a branch, which shallow products would feel. */
+typedef struct {
+    int64_t first;
+    const int64_t *numbers;
+} tile_rows;
+
+INLINE tile_rows rows_from(const int64_t *table, int64_t first) {
+    static const int64_t in_order[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    return (tile_rows){table ? 0 : first, table ? table + first : in_order};
+}
+
+INLINE void find_inputs(const panel_product *product, int64_t first, const float **inputs,
+                        int rows) {
+    const tile_rows at = rows_from(product->input_rows, first);
+    const int64_t pitch = product->input_rows ? 1 : product->input_pitch;
+    const float *start = opaque(product->input + at.first * pitch);
+    UNROLL
+    for (int i = 0; i < rows; i++) inputs[i] = opaque(start + at.numbers[i] * pitch);
+}
+
+INLINE void fetch_rows_ahead(const float *matrix, int64_t pitch, tile_rows at, int rows,
+                             int vectors, bool for_writing) {
+    const float *start = opaque(matrix + at.first * pitch);
     UNROLL
     for (int i = 0; i < rows; i++) {
-        const int64_t row = (places ? places[first + i] : first + i) + product->fetch_ahead;
+        const float *row = opaque(start + at.numbers[i] * pitch);
         UNROLL
         for (int j = 0; j < vectors * VF32_LANES; j += CACHE_LINE / sizeof(float)) {
-            __builtin_prefetch(product->output + row * product->output_pitch + j, 1);
-            if (product->addend)
-                __builtin_prefetch(product->addend + row * product->addend_pitch + j);
+            if (for_writing) __builtin_prefetch(row + j, 1);
+            else __builtin_prefetch(row + j);
         }
     }
 }
 
+/* A tile's rows lie far apart, which the hardware does not foresee, and stores that miss would hold
+ * up the next tile. */
+INLINE void fetch_tile(const panel_product *product, int64_t first, int rows, int vectors) {
+    if (!product->fetches_output) return;
+    tile_rows at = rows_from(product->output_rows, first);
+    at.first += product->fetch_ahead;
+    fetch_rows_ahead(product->output, product->output_pitch, at, rows, vectors, true);
+    if (product->addend && product->addend != product->output)
+        fetch_rows_ahead(product->addend, product->addend_pitch, at, rows, vectors, false);
+}
+
 INLINE void store_tile(const panel_product *product, tile_sums sums, int64_t first, size_t tail,
                        int rows, int vectors) {
-    const int64_t *const places = product->output_rows;
+    const tile_rows at = rows_from(product->output_rows, first);
     if (product->addend) {
+        const int64_t pitch = product->addend_pitch;
+        const float *start = opaque(product->addend + at.first * pitch);
         UNROLL
         for (int i = 0; i < rows; i++) {
-            const float *addend =
-                product->addend + (places ? places[first + i] : first + i) * product->addend_pitch;
+            const float *addend = opaque(start + at.numbers[i] * pitch);
             UNROLL
             for (int j = 0; j < vectors; j++) sums[i][j] += load_column(addend, j, vectors, tail);
         }
@@ -74,11 +104,11 @@ INLINE void store_tile(const panel_product *product, tile_sums sums, int64_t fir
                 sums[i / vectors][i % vectors] = vf32_min(high, sums[i / vectors][i % vectors]);
         }
     }
-    float *const base = product->output;
     const int64_t pitch = product->output_pitch;
+    const float *start = opaque(product->output + at.first * pitch);
     UNROLL
     for (int i = 0; i < rows; i++) {
-        float *output = base + (places ? places[first + i] : first + i) * pitch;
+        float *output = (float *)opaque(start + at.numbers[i] * pitch);
         UNROLL
         for (int j = 0; j + 1 < vectors; j++) vf32_store(output + j * VF32_LANES, sums[i][j]);
         vf32_store_partial(output + (vectors - 1) * VF32_LANES, sums[i][vectors - 1], tail);

@@ -5,7 +5,7 @@
 #include "cpu/steps/steps.h"
 
 /* Enough rows for each fetch of a panel to serve several tiles. */
-#define LEAST_BLOCK_ROWS 48
+#define LEAST_BLOCK_ROWS 96
 #define MOST_BLOCK_ROWS 480
 #define MOST_BLOCK_DEPTH 512
 /* Rows of output: two shallow tiles take about as long as memory does. */
@@ -57,10 +57,10 @@ product_plan plan_product(const lowering *lower, const layer_views *views) {
 
     plan.streams = layout->groups * group_floats(layout) > cache_floats / 4;
     plan.tile_rows = layout->balance ? 56 : 24;
-    plan.block_rows =
-        plan.streams || is_widened(layout)
-            ? clamp(cache_floats / 4 / layout->depth, 2 * LEAST_BLOCK_ROWS, MOST_BLOCK_ROWS)
-            : LEAST_BLOCK_ROWS;
+    /* A block's input stays in cache, and so does its output where the weights leave room. */
+    const int64_t row_floats =
+        layout->depth + (plan.streams ? 0 : layout->groups * layout->columns);
+    plan.block_rows = clamp(cache_floats / 4 / row_floats, LEAST_BLOCK_ROWS, MOST_BLOCK_ROWS);
     plan.block_rows = round_up(plan.block_rows, plan.tile_rows);
     plan.block_depth = divide_up(layout->depth, divide_up(layout->depth, MOST_BLOCK_DEPTH));
     if (layout->balance)
