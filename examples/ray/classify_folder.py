@@ -1,6 +1,6 @@
 """Classify a large folder of pictures with Ray Data, and write the results as Parquet.
 
-    pip install "lanner[ray]"
+    pip install ".[ray]"
     python examples/ray/classify_folder.py resnet50.onnx photos/ results/
 
 That starts a private cluster on this machine. With --address it joins yours, whose machines must
@@ -10,6 +10,7 @@ all see the pictures and the results at the same paths.
 import argparse
 import contextlib
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,6 +24,7 @@ import lanner
 MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 CROP, TOP, PICTURES_IN_A_BLOCK = 0.875, 5, 256
 EXTENSIONS = (".jpg", ".jpeg", ".png")
+OTHER_MACHINES = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # on Linux too, "0" means loopback only
 
 Columns = dict[str, NDArray[np.generic]]
 
@@ -70,22 +72,22 @@ class Classifier:
 @contextlib.contextmanager
 def cluster(address: str | None, cpus: int | None = None) -> Iterator[None]:
     """Join a cluster, or start one that listens on loopback and contacts no other machine."""
-    with tempfile.TemporaryDirectory() as home:
+    with contextlib.ExitStack() as cleanup:
         if address is None:
+            if "ray" in sys.modules and os.environ.get(OTHER_MACHINES) != "0":
+                raise lanner.Error("a private cluster must be started before ray is imported")
             # Even with reporting off, Ray asks the clouds' metadata servers where it is running,
             # unless it finds this file.
+            home = cleanup.enter_context(tempfile.TemporaryDirectory())
             Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
             os.environ.setdefault("PYTHONUSERBASE", os.path.expanduser("~/.local"))
-            os.environ["HOME"] = home
-            os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too: loopback only
+            cleanup.callback(os.environ.update, HOME=str(Path.home()))
+            os.environ.update({"HOME": home, "RAY_USAGE_STATS_ENABLED": "0", OTHER_MACHINES: "0"})
         import ray  # only now, as it reads its settings when it is imported
 
         ray.init(address or "local", num_cpus=cpus, include_dashboard=False)
-        try:
-            yield
-        finally:
-            ray.shutdown()
+        cleanup.callback(ray.shutdown)
+        yield
 
 
 def classify_folder(

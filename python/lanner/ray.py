@@ -53,8 +53,8 @@ def predict(
     ----------
     dataset : ray.data.Dataset
     path : path
-        The model is read here and sent to the actors. Only ONNX external data must be at the same
-        path on their machines.
+        The model is read here and sent to the actors. Only ONNX external data and a calibration
+        table must be at the same path on their machines.
     predictor : callable
         Takes the actor's model, and returns the function that maps a batch.
     batch_size : int

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -53,10 +54,6 @@ def drive_cluster(folder):
         sockets = [s for p in psutil.Process().children(True) for s in open_sockets(p)]
         addresses = {end.ip for socket in sockets for end in (socket.laddr, socket.raddr) if end}
         (folder / "addresses").write_text(json.dumps(sorted(addresses)))
-
-        page = {}
-        exec(code_blocks("ray.md", "python")[0], page)
-        (folder / "page.pickle").write_bytes(pickle.dumps((page["rows"], page["results"])))
 
 
 def open_sockets(process):
@@ -109,8 +106,31 @@ def test_the_cluster_uses_only_loopback(job):
     assert [a for a in addresses if not (getattr(a, "ipv4_mapped", None) or a).is_loopback] == []
 
 
-def test_input_columns_become_output_columns(job):
-    rows, results = pickle.loads((job / "page.pickle").read_bytes())
+def test_a_private_cluster_is_guarded_before_ray_starts(monkeypatch):
+    """A stand-in takes Ray's place, so nothing starts."""
+    example, started = load_example(), []
+
+    def init(*_, **__):
+        started.append((Path.home() / "ray_bootstrap_config.yaml").is_file())
+
+    monkeypatch.setitem(sys.modules, "ray", SimpleNamespace(init=init, shutdown=list))
+    monkeypatch.setattr(os, "environ", os.environ | {example.OTHER_MACHINES: "1"})
+    with pytest.raises(lanner.Error, match="before ray is imported"), example.cluster(None):
+        pass
+    home, os.environ[example.OTHER_MACHINES] = Path.home(), "0"
+    with example.cluster(None):
+        assert started == [True]
+    assert Path.home() == home
+
+
+def test_the_manuals_input_columns_become_output_columns(tmp_path):
+    pytest.importorskip("pyarrow", reason="needs lanner[ray]")
+    (page,) = code_blocks("ray.md", "python")
+    assert page.index("with cluster(None):") < page.index("import ray")
+    keep = "import pickle, sys; pickle.dump((rows, results), open(sys.argv[1], 'wb'))"
+    words = [sys.executable, "-Bc", page + keep, tmp_path / "kept"]
+    subprocess.run(words, cwd=ROOT, check=True, timeout=600)
+    rows, results = pickle.loads((tmp_path / "kept").read_bytes())
     assert sorted(result["id"] for result in results) == [row["id"] for row in rows]
     model = lanner.load(ROOT / "examples/digits/digits.onnx")
     for result in results:
