@@ -1,6 +1,6 @@
 # What a wheel holds beside the Python package: the command, and the licences of the picture
 # libraries that are linked into it.
-if(NOT LANNER_HAS_VULKAN AND LANNER_VULKAN)
+if(LANNER_VULKAN AND NOT vulkan_sources)
   message(WARNING "This wheel will have no GPU back end: install glslang and Vulkan's headers")
 endif()
 if(NOT LANNER_COMMAND)
