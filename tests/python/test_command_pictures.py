@@ -1,5 +1,6 @@
 """lanner classify, and the pictures and label files that it reads. Pillow is the oracle."""
 
+import io
 import json
 import os
 import struct
@@ -62,6 +63,13 @@ def png_file(width, height, depth, rows, interlaced=0):
     data = zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows))
     chunks = png_chunk(b"IHDR", header) + png_chunk(b"IDAT", data) + png_chunk(b"IEND", b"")
     return b"\x89PNG\r\n\x1a\n" + chunks
+
+
+def many_scans():
+    stream = io.BytesIO()
+    photo().save(stream, "jpeg", progressive=True)
+    whole = stream.getvalue()
+    return whole[:-2] + whole[whole.rindex(b"\xff\xda") : -2] * 1000 + whole[-2:]
 
 
 # ---- Decoding ----
@@ -178,6 +186,7 @@ def test_bad_pictures_are_reported_and_the_rest_are_done(tmp_path):
     jpeg, png = ((tmp_path / name).read_bytes() for name in ("good.jpg", "good.png"))
     bad = {
         "cut.jpg": (jpeg[:-400], "Premature end"),
+        "scans.jpg": (many_scans(), "1000 scans"),
         "cut.png": (png[:-400], "truncated"),
         "empty.png": (b"", "empty"),
         "huge.png": (png_file(900_000, 900_000, 8, []), "limit"),
@@ -196,13 +205,14 @@ def test_bad_pictures_are_reported_and_the_rest_are_done(tmp_path):
     for name, (_, cause) in bad.items():
         assert cause in rows[name]["error"] and name in done.stderr
     assert rows["misnamed.jpg"]["top"] == rows["good.png"]["top"]
-    assert "7 of 10 pictures" in done.stderr
+    assert "8 of 11 pictures" in done.stderr
 
 
 def test_what_cannot_be_classified_is_refused():
     os.mkdir("nothing")
     assert "nothing" in command("classify", flatten([1, 3, 8, 8]), "nothing", status=1).stderr
     assert "--std" in command("classify", "m.onnx", "p.png", "--std", "0", status=2).stderr
+    assert "32768" in command("classify", "m.onnx", "p.png", "--size", "32769", status=2).stderr
     assert "[1, 5]" in command("classify", flatten([1, 5]), "p.png", status=1).stderr
 
 

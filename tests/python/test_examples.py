@@ -3,6 +3,7 @@
 import os
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 
@@ -10,10 +11,11 @@ import numpy as np
 import pytest
 
 import lanner
-from support import BUILD, ROOT, assert_close, code_blocks, command, run_onnxruntime
+from support import BUILD, ROOT, assert_close, code_blocks, command, noise, run_onnxruntime
 
 CATS, CUPS = range(281, 286), (967, 968)  # tabby to Egyptian cat; espresso and cup
 COMPILE = ["cc", "-Wall", "-Werror", f"-I{ROOT}/include", f"-L{BUILD}", f"-Wl,-rpath,{BUILD}"]
+BARE_COMMAND = r"^(?:    )?(?:build/)?lanner (?!calibration)(.*)"
 
 
 @pytest.fixture
@@ -28,14 +30,53 @@ def output_of(*words):
     return subprocess.run(words, check=True, stdout=subprocess.PIPE, encoding="utf-8").stdout
 
 
-@pytest.mark.parametrize("page", ["../README.md", "python.md", "onnxruntime.md", "precision.md"])
+def pages_that_match(pattern):
+    pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    found = [page for page in pages if re.search(pattern, page.read_text(), re.MULTILINE)]
+    return [os.path.relpath(page, ROOT / "docs") for page in found]
+
+
+def skip_without_a_gpu(page):
+    if page == "gpu.md" and not lanner.devices():
+        pytest.skip("needs a Vulkan device")
+
+
+# test_ray.py and test_ncnn_module.py run those pages.
+@pytest.mark.parametrize(
+    "page", [p for p in pages_that_match("^```python") if p not in ("ray.md", "ncnn-module.md")]
+)
 def test_python_pages(like_a_checkout, page):
+    skip_without_a_gpu(page)
     exec(compile("\n".join(code_blocks(page, "python")), page, "exec"), {})
 
 
-def test_the_command_page(like_a_checkout):
+@pytest.mark.parametrize("page", pages_that_match(BARE_COMMAND))
+def test_commands_on_the_readers_own_files(like_a_checkout, tmp_path, page):
+    skip_without_a_gpu(page)
+    for name, target in [("model.onnx", "digits.onnx"), ("photos", "samples"), ("labels.txt",) * 2]:
+        (tmp_path / name).symlink_to(ROOT / "examples/digits" / target)
+    (tmp_path / "model.param").write_text("7767517\n2 2\nInput x 0 1 x 0=9\nReLU r 1 1 x y\n")
+    noise(20_000, 5).tofile("sweep.bin")
+    command("sample", "sweep.bin", 5000, "--columns", 5, "-o", "scan.ply")
+    for line in re.findall(BARE_COMMAND, (ROOT / "docs" / page).read_text(), re.MULTILINE):
+        command(*shlex.split(line, comments=True))
+
+
+@pytest.mark.parametrize("page", pages_that_match(r"\]\("))
+def test_links_lead_somewhere(page):
+    page = ROOT / "docs" / page
+    for name, anchor in re.findall(r"\]\((?!https:)([^#)]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", text.replace(" ", "-")) for text in headings]
+
+
+@pytest.mark.parametrize("page", pages_that_match("^```console"))
+def test_console_pages(like_a_checkout, page):
     """Each line that is shown is printed, but for its figures and the names of kernels."""
-    for block in code_blocks("command.md", "console"):
+    for block in code_blocks(page, "console"):
         for line, shown in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$].*\n)*)", block, re.MULTILINE):
             printed = output_of("sh", "-ec", f"exec 2>&1; {line}")
             starts = re.findall(r"^ *([a-zA-Z]{3}\S*)", shown, re.MULTILINE)
@@ -46,6 +87,15 @@ def test_the_c_page(like_a_checkout, tmp_path):
     (tmp_path / "page.c").write_text(code_blocks("c.md", "c")[0])
     output_of(*COMPILE, "page.c", "-llanner", "-o", "page")
     assert output_of("./page") == "scores: 2 x 10 float32\n"
+
+
+def test_the_builders_c_page(like_a_checkout, tmp_path):
+    (lines,) = code_blocks("building.md", "c")
+    check = 'printf("%d", (int)lanner_outputs(model, &(size_t){0})->shape[0]);'
+    source = f"#include <lanner.h>\n#include <stdio.h>\nint main(void) {{ {lines} {check} }}"
+    (tmp_path / "page.c").write_text(source)
+    output_of(*COMPILE, "page.c", "-llanner", "-o", "page")
+    assert output_of("./page") == "3"
 
 
 def test_the_c_example(like_a_checkout):
