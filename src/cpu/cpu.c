@@ -35,6 +35,9 @@ static lanner_status finish_preparing(backend *self, lanner_error *error) {
     const lanner_status status = pack_queued(&cpu->target, &cpu->queued, error);
     arena_release(&cpu->queued.memory);
     self->weight_bytes = cpu->weights.bytes;
+    /* A wider part reads the weights fewer times, but pushes its own tensors out of the caches. */
+    const size_t caches = cpu->target.cache_bytes * (size_t)cpu->target.threads;
+    self->batch_bytes = MIN(MAX(self->weight_bytes, 8 * caches), 32 * caches);
     return status;
 }
 
@@ -107,7 +110,7 @@ lanner_status create_cpu_backend(const backend_settings *settings, backend **res
     if (settings->precision == PRECISION_FP16) cpu->target.halves = HALF_WEIGHTS;
     if (settings->precision == PRECISION_BF16)
         cpu->target.halves = has_bfloat_dot(settings->isa) ? BFLOAT_PAIRS : BFLOAT_WEIGHTS;
-    cpu->base.batch_bytes = 32 * cpu->target.cache_bytes * (size_t)settings->threads;
+
     *result = &cpu->base;
     return LANNER_OK;
 }

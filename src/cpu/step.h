@@ -65,6 +65,7 @@ typedef struct {
 typedef struct {
     const void *settings;
     range rows, columns;
+    int64_t last_row; /* that this lane has in this step, be it in a later task */
     /* For each operand, the address that its first element would have. Only the rows that this task
      * touches need exist. */
     void *const *data;

@@ -57,8 +57,9 @@ static void run_task(race *run, const planned_task *planned, int index) {
                                  use->offset + use->origin - planned->shifts[i]);
     }
     lanner_error error;
-    const task work = {self->settings, planned->rows,           planned->columns,
-                       data,           lane_memory(run, index), &error};
+    const task work = {
+        self->settings,          planned->rows, planned->columns, planned->last_row, data,
+        lane_memory(run, index), &error};
     if (self->exact_denormals) keep_denormals();
     const lanner_status status = self->run(&work);
     if (self->exact_denormals) flush_denormals();

@@ -15,6 +15,7 @@ typedef struct {
     size_t step_index;
     range rows, columns; /* when sliding, `rows` are bytes */
     size_t *shifts;      /* for each operand, the bytes that its buffer has slid; may be NULL */
+    int64_t last_row;
     const buffer *sliding;
 } planned_task;
 

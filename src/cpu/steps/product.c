@@ -115,8 +115,8 @@ panel_product place_output(const product_plan *plan, const task *work, const row
         .addend_pitch = output->residual_pitch,
         .clip = output->clip,
         .fetches_output = true,
-        /* The rows past a task's end are another core's, which would have to take them back. */
-        .fetch_ahead = last + FETCH_AHEAD < work->rows.end ? FETCH_AHEAD : 0};
+        /* The rows past a lane's last are another core's, which would have to take them back. */
+        .fetch_ahead = last + FETCH_AHEAD <= work->last_row ? FETCH_AHEAD : 0};
     if (output->kernel_adds)
         part.addend =
             (const float *)work->data[STEP_RESIDUAL] + (first * output->residual_pitch + column);
@@ -148,10 +148,17 @@ static panel_rows take_rows(const product_plan *plan, const task *work, const fl
     return taken;
 }
 
-static void give_rows(panel_product *part, panel_rows taken, bool fetches) {
+/* A panel that has no weights to fetch takes its share of the input that follows the set's. */
+static void give_rows(panel_product *part, panel_rows taken, bool fetches, const task *work,
+                      int64_t panel, const row_set *set) {
     part->weights = taken.weights;
     part->upcoming = taken.upcoming;
-    part->upcoming_bytes = fetches ? taken.upcoming_bytes : 0;
+    part->upcoming_bytes = taken.upcoming_bytes;
+    if (fetches) return;
+    const range share = share_of((range){0, set->upcoming_floats}, panel - work->columns.begin,
+                                 range_length(work->columns));
+    part->upcoming = set->upcoming + share.begin;
+    part->upcoming_bytes = range_length(share) * (int64_t)sizeof(float);
 }
 
 static void multiply_plain(const product_plan *plan, const task *work, const float *weights,
@@ -180,7 +187,7 @@ static void multiply_plain(const product_plan *plan, const task *work, const flo
                     part.addend = part.output;
                     part.addend_pitch = part.output_pitch;
                 }
-                give_rows(&part, taken, fetches && is_first);
+                give_rows(&part, taken, fetches && is_first, work, panel, set);
                 plan->multiply(&part);
                 is_first = false;
             }
@@ -208,7 +215,7 @@ static void multiply_in_pairs(const product_plan *plan, const task *work, const 
         job.product.input = scaled;
         job.product.input_pitch = pitch;
         give_rows(&job.product, take_rows(plan, work, weights, panel, (range){0, layout->depth}),
-                  fetches);
+                  fetches, work, panel, set);
         plan->multiply_paired(&job);
     }
 }
@@ -306,7 +313,8 @@ static void multiply_dense_block(const product_plan *plan, const task *work, con
 
 void multiply_block(const product_plan *plan, const task *work, const float *weights, range rows,
                     const row_set *sets, int set_count) {
-    const bool fetches = plan->streams || rows.begin == work->rows.begin;
+    const bool fetches = plan->streams || (rows.begin == work->rows.begin &&
+                                           sets->upcoming_floats <= group_floats(&plan->layout));
     if (!multiply_sparse_block(plan, work, weights, sets, set_count, fetches))
         multiply_dense_block(plan, work, weights, rows, sets, set_count, fetches);
     finish_rows(&plan->output, work, rows, columns_of(&plan->layout, work->columns));
@@ -314,6 +322,7 @@ void multiply_block(const product_plan *plan, const task *work, const float *wei
 
 typedef struct {
     product_plan plan;
+    const buffer *input;
     int64_t input_pitch;
     int64_t batch_rows; /* that share one matrix of weights */
     view matrices;      /* for each such batch, where its weights start */
@@ -325,12 +334,17 @@ static lanner_status run_matrix_product(const task *work) {
         const int64_t batch = left.begin / self->batch_rows;
         const range same_weights = {left.begin, MIN(left.end, (batch + 1) * self->batch_rows)};
         const range rows = {left.begin, block_end(&self->plan, same_weights)};
-        const row_set set = {.count = range_length(rows),
-                             .input = (const float *)work->data[STEP_INPUT] +
-                                      rows.begin * self->input_pitch,
-                             .pitch = self->input_pitch,
-                             .group_step = self->plan.layout.depth,
-                             .first_output = rows.begin};
+        row_set set = {.count = range_length(rows),
+                       .input =
+                           (const float *)work->data[STEP_INPUT] + rows.begin * self->input_pitch,
+                       .pitch = self->input_pitch,
+                       .group_step = self->plan.layout.depth,
+                       .first_output = rows.begin};
+        set.upcoming = set.input + set.count * set.pitch;
+        /* Where most of each row is not read, fetching whole rows would do harm. */
+        if (self->input->home != IN_LANE &&
+            set.pitch <= 2 * self->plan.layout.groups * self->plan.layout.depth)
+            set.upcoming_floats = MIN(set.count, work->last_row + 1 - rows.end) * set.pitch;
         const float *weights = (const float *)work->data[STEP_WEIGHTS] +
                                row_start(&self->matrices, self->matrices.rank, batch);
         multiply_block(&self->plan, work, weights, rows, &set, 1);
@@ -345,7 +359,7 @@ static void add_batched_product(lowering *lower, const view *input, const layer_
     step *added = add_layer_step(lower, views->layout.balance ? "paired matmul" : "matmul",
                                  run_matrix_product, self, read_rows(lower, input, 1, NULL), views);
     if (!added) return;
-    *self = (matrix_product){plan_product(lower, views), input->strides[0],
+    *self = (matrix_product){plan_product(lower, views), input->buffer, input->strides[0],
                              added->rows / view_count(matrices), *matrices};
     self->plan.scratch_bytes += plan_sparse(lower->target, 1, self->batch_rows, &self->plan);
     set_product_costs(lower, &self->plan, added);

@@ -43,6 +43,8 @@ typedef struct {
     const int64_t *starts, *taps;
     int64_t first_output; /* row, if `outputs` is NULL */
     const int64_t *outputs;
+    const float *upcoming; /* input for the next block that is not in the cache */
+    int64_t upcoming_floats;
 } row_set;
 #define MOST_ROW_SETS 2
 
