@@ -1,6 +1,8 @@
 /* Finds a model's files, tells their format, and passes them to its importer. */
 #include "runtime/load.h"
 
+#include "base/text.h"
+
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
@@ -14,7 +16,8 @@ typedef struct {
 
 /* Whether the text begins so, in either case, after any byte-order mark and blank space. */
 static bool begins_with(byte_span file, const char *prefix) {
-    size_t at = file.size >= 3 && memcmp(file.bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    file = without_byte_order_mark(file);
+    size_t at = 0;
     while (at < file.size && file.bytes[at] && strchr(" \t\r\n", file.bytes[at])) at++;
     const size_t length = strlen(prefix);
     return file.size - at >= length && !strncasecmp((const char *)file.bytes + at, prefix, length);

@@ -20,7 +20,7 @@ lanner_builder *lanner_builder_create(void) {
     return self;
 }
 
-/* ---- Deep copies. After a failure they hold NULL, and nothing reads them. ---- */
+/* ---- Deep copies. After a failure nothing reads them. ---- */
 
 static bool is_given(builder *build, const void *pointer, const char *what) {
     if (!pointer) build_fail(build, LANNER_INVALID_ARGUMENT, "%s is NULL", what);
@@ -34,7 +34,7 @@ static void *copy_array(builder *build, const void *items, size_t count, size_t 
 }
 
 static const char *copy_text(builder *build, const char *text) {
-    return is_given(build, text, "a name") ? copy_array(build, text, strlen(text) + 1, 1) : NULL;
+    return is_given(build, text, "a name") ? copy_name(build, text) : NULL;
 }
 
 static const char *const *copy_texts(builder *build, const char *const *texts, size_t count) {

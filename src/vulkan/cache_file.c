@@ -3,6 +3,7 @@
 #include "vulkan/cache_file.h"
 
 #include "base/file.h"
+#include "base/hash.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -13,15 +14,8 @@
 /* A larger cache starts afresh, which sheds the pipelines of old models and old versions. */
 #define LARGEST_CACHE_BYTES ((size_t)64 << 20)
 
-static uint64_t checksum(const uint8_t *bytes, size_t size) {
-    uint64_t hash = size + 1;
-    for (size_t at = 0; at < size; at += sizeof hash) {
-        uint64_t word = 0;
-        memcpy(&word, bytes + at, size - at < sizeof word ? size - at : sizeof word);
-        hash = (hash ^ word) * 0x9e3779b97f4a7c15u;
-        hash ^= hash >> 32;
-    }
-    return hash;
+static uint64_t checksum(const void *bytes, size_t size) {
+    return hash_bytes(size + 1, bytes, size);
 }
 
 /* False if there is to be no file. */
@@ -86,7 +80,7 @@ void save_pipeline_cache(const gpu_device *device, VkPipelineCache cache, size_t
     uint64_t *file = calloc(1, sizeof *file + size);
     if (file &&
         device->vk.GetPipelineCacheData(device->handle, cache, &size, file + 1) == VK_SUCCESS) {
-        *file = checksum((const uint8_t *)(file + 1), size);
+        *file = checksum(file + 1, size);
         const byte_span contents = {(const uint8_t *)file, sizeof *file + size};
         lanner_error ignored;
         make_folders(path);

@@ -49,6 +49,13 @@ def test_nan_ranks_highest_in_vectors_as_in_single_numbers(axis, count, largest)
         assert_close(found[1], expected)
 
 
+@pytest.mark.parametrize("alpha", [2.0, -2.0])
+def test_celu_leaves_positive_numbers_whatever_the_sign_of_alpha(alpha):
+    x = noise(20)
+    expected = np.maximum(x, 0) + np.minimum(alpha * np.expm1(x / alpha), 0)
+    assert_close(run(one("Celu", 12, x, alpha=alpha))[0], expected)
+
+
 def test_group_norm_of_opset_18_scales_whole_groups():
     x, scale, bias = noise(2, 6, 5), *noise(2, 2)
     by_channel = one("GroupNormalization", 21, x, scale.repeat(3), bias.repeat(3), num_groups=2)

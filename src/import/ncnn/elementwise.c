@@ -41,12 +41,7 @@ static value *load_selu(layer_call *call) {
 }
 
 static value *load_celu(layer_call *call) {
-    builder *build = call->build;
-    const float alpha = key_float(call, 0, 1);
-    value *x = with_number(build, BINARY_DIVIDE, call->inputs[0], alpha);
-    value *below = with_number(build, BINARY_MULTIPLY, emit_unary(build, UNARY_EXPM1, x), alpha);
-    return emit_where(build, with_number(build, BINARY_LESS, call->inputs[0], 0), below,
-                      call->inputs[0]);
+    return emit_celu(call->build, call->inputs[0], key_float(call, 0, 1));
 }
 
 static value *exceeds(builder *build, value *x, float bound) {
@@ -59,13 +54,8 @@ static value *load_threshold(layer_call *call) {
 }
 
 static value *load_shrink(layer_call *call) {
-    builder *build = call->build;
-    const float bias = key_float(call, 0, 0), bound = key_float(call, 1, 0.5f);
-    value *x = call->inputs[0];
-    value *above = emit_where(build, exceeds(build, x, bound), scale_and_shift(build, x, 1, -bias),
-                              scalar_constant(build, LANNER_FLOAT32, 0));
-    return emit_where(build, with_number(build, BINARY_LESS, x, -bound),
-                      scale_and_shift(build, x, 1, bias), above);
+    return emit_shrink(call->build, call->inputs[0], key_float(call, 0, 0),
+                       key_float(call, 1, 0.5f));
 }
 
 static value *load_dropout(layer_call *call) {
@@ -97,7 +87,7 @@ static value *load_log(layer_call *call) {
 static value *load_power(layer_call *call) {
     const float power = key_float(call, 0, 1);
     value *base = inner_term(call);
-    return power == 1 ? base : with_number(call->build, BINARY_POWER, base, power);
+    return power == 1 ? base : emit_with_number(call->build, BINARY_POWER, base, power);
 }
 
 static value *load_unary(layer_call *call) {
@@ -114,7 +104,7 @@ static value *load_unary(layer_call *call) {
     switch (kind) {
     case SQUARE: return emit_binary(build, BINARY_MULTIPLY, x, x);
     case RSQRT: return emit_unary(build, UNARY_RECIPROCAL, y);
-    case LOG10: return with_number(build, BINARY_MULTIPLY, y, (float)M_LOG10E);
+    case LOG10: return emit_with_number(build, BINARY_MULTIPLY, y, (float)M_LOG10E);
     case TRUNC: return emit_where(build, exceeds(build, x, 0), y, activate(call, UNARY_CEIL, 0, 0));
     default: return y;
     }

@@ -2,6 +2,7 @@
  * of channels of input 1. */
 #include "import/ncnn/layers.h"
 
+#include "base/text.h"
 #include "ops/elements.h"
 
 #include <math.h>
@@ -100,7 +101,7 @@ static bool read_operand(const layer_call *call, const char *word, term *result)
         return true;
     }
     float real;
-    if (!read_ncnn_float(word, &real)) return false;
+    if (!parse_float(word, &real)) return false;
     const double integer = (double)strtoll(word, NULL, 10);
     *result = (float)integer == real ? (term){integer, false} : (term){real, true};
     return true;

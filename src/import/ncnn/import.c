@@ -1,7 +1,7 @@
 /* Turns the layers of an ncnn model into a graph, joined by the names of their blobs. */
 #include "import/import.h"
 
-#include "base/names.h"
+#include "import/names.h"
 #include "import/ncnn/layers.h"
 #include "ops/custom.h"
 
@@ -44,11 +44,6 @@ static bool is_quantised(const ncnn_layer *layer, const layer_type *type) {
     return type->int8_key && term->count && term->items[0];
 }
 
-static void remember(importer *state, name_table *table, const char *name, void *item) {
-    if (build_ok(state->build) && !set_name(table, state->build->memory, name, item))
-        build_check(state->build, out_of_memory(state->build->error));
-}
-
 static void refuse_unsupported(importer *state) {
     name_table listed = {0};
     lanner_error list;
@@ -61,7 +56,7 @@ static void refuse_unsupported(importer *state) {
             continue;
         append_error(&list, "%s %s%.64s (line %zu)", listed.count ? "," : "", type ? "int8 " : "",
                      layer->kind, layer->line);
-        remember(state, &listed, layer->kind, &listed);
+        remember_name(state->build, &listed, state->build->memory, layer->kind, &listed);
     }
     if (listed.count) build_fail(state->build, LANNER_UNSUPPORTED, "%s", list.message);
 }
@@ -71,7 +66,7 @@ static blob *add_blob(importer *state, const char *name, value *tensor, bool may
     if (!added) return NULL;
     *added = (blob){.tensor = tensor, .may_be_vector = may_be_vector};
     if (!is_constant(tensor) && !tensor->name) tensor->name = name;
-    remember(state, &state->blobs, name, added);
+    remember_name(state->build, &state->blobs, state->build->memory, name, added);
     return added;
 }
 
@@ -95,11 +90,6 @@ static void add_graph_input(importer *state, const char *name) {
         (lanner_tensor){.name = name, .type = LANNER_FLOAT32};
     add_blob(state, name, checked_blob(build, add_input(build, name)), true);
     build->kind = build->name = NULL;
-}
-
-static const char *copy_name(builder *build, const char *name) {
-    char *copy = BUILD_NEW(build, char, strlen(name) + 1);
-    return copy ? memcpy(copy, name, strlen(name) + 1) : "";
 }
 
 static void add_graph_inputs(importer *state) {

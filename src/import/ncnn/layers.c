@@ -269,11 +269,7 @@ value *pad_for_window(builder *build, value *x, window *geometry, float fill) {
     return pad_blob(build, x, &margins, PADDED_WITH_FILL, fill);
 }
 
-value *with_number(builder *build, binary_function function, value *x, float number) {
-    return emit_binary(build, function, x, scalar_constant(build, LANNER_FLOAT32, number));
-}
-
 value *scale_and_shift(builder *build, value *x, float scale, float shift) {
-    if (scale != 1) x = with_number(build, BINARY_MULTIPLY, x, scale);
-    return shift != 0 ? with_number(build, BINARY_ADD, x, shift) : x;
+    if (scale != 1) x = emit_with_number(build, BINARY_MULTIPLY, x, scale);
+    return shift != 0 ? emit_with_number(build, BINARY_ADD, x, shift) : x;
 }

@@ -7,6 +7,7 @@
 #ifndef LANNER_IMPORT_NCNN_LAYERS_H
 #define LANNER_IMPORT_NCNN_LAYERS_H
 
+#include "import/compositions.h"
 #include "import/ncnn/param.h"
 #include "import/ncnn/weights.h"
 #include "ops/elementwise.h"
@@ -133,7 +134,6 @@ value *pad_for_window(builder *build, value *x, window *geometry, float fill);
 
 /* ---- Arithmetic that needs no shapes ---- */
 
-value *with_number(builder *build, binary_function function, value *x, float number);
 value *scale_and_shift(builder *build, value *x, float scale, float shift);
 
 #endif

@@ -14,7 +14,7 @@ static value *load_batch_norm(layer_call *call) {
     variance = scale_and_shift(build, variance, 1, key_float(call, 1, 0));
     value *deviation = emit_unary(build, UNARY_SQRT, variance);
     /* ncnn does the same, so that a network of zero weights stays finite. */
-    deviation = emit_where(build, with_number(build, BINARY_EQUAL, deviation, 0),
+    deviation = emit_where(build, emit_with_number(build, BINARY_EQUAL, deviation, 0),
                            scalar_constant(build, LANNER_FLOAT32, 0.0001), deviation);
     value *scale = emit_binary(build, BINARY_DIVIDE, slope, deviation);
     value *moved = emit_binary(build, BINARY_MULTIPLY, mean, scale);
@@ -68,16 +68,11 @@ static value *load_layer_norm(layer_call *call) {
 
 /* The variant is whether it is GroupNorm, whose keys lie one above InstanceNorm's. */
 static value *plan_group_norm(layer_call *call) {
-    builder *build = call->build;
     value *x = call->inputs[0];
     const int64_t groups = call->variant ? key_positive(call, 0, 1) : MAX(blob_size(x, 'c'), 1);
-    if (call->variant && x->shape[1] % groups)
-        build_fail(build, LANNER_INVALID_SHAPE, "%lld channels do not make %lld groups",
-                   (long long)x->shape[1], (long long)groups);
-    const normalize_settings settings = {2, key_float(call, 1 + call->variant, 0.001f), false};
-    value *rows = emit_reshape(build, x, SHAPE(1, groups, (int64_t)x->count / groups));
-    value *y = emit(build, &normalize_operator, &settings, INPUTS(rows));
-    return emit_reshape(build, y, x->rank, x->shape);
+    value *y =
+        emit_normalized_groups(call->build, x, groups, key_float(call, 1 + call->variant, 0.001f));
+    return emit_reshape(call->build, y, x->rank, x->shape);
 }
 
 static value *load_group_norm(layer_call *call) {
@@ -92,7 +87,7 @@ static value *squared(builder *build, value *x) {
 }
 
 static unsigned chosen_axes(const value *image, bool channels, bool space) {
-    return (channels ? 2u : 0) | (space ? (1u << image->rank) - 4 : 0);
+    return (channels ? 2u : 0) | (space ? axes_from(2, image->rank) : 0);
 }
 
 static value *plan_l2_norm(layer_call *call) {
@@ -106,9 +101,9 @@ static value *plan_l2_norm(layer_call *call) {
     const float epsilon = key_float(call, 2, 0.0001f);
     value *sum = emit_reduce(build, REDUCE_SUM, squared(build, x), axes, true);
     if (style != PYTORCH)
-        sum = with_number(build, style == CAFFE ? BINARY_ADD : BINARY_MAX, sum, epsilon);
+        sum = emit_with_number(build, style == CAFFE ? BINARY_ADD : BINARY_MAX, sum, epsilon);
     value *length = emit_unary(build, UNARY_SQRT, sum);
-    if (style == PYTORCH) length = with_number(build, BINARY_MAX, length, epsilon);
+    if (style == PYTORCH) length = emit_with_number(build, BINARY_MAX, length, epsilon);
     if (key_int(call, 1, 0) || x->shape[1] == 1) scale = emit_slice_axis(build, scale, 0, 0, 1);
     value *y =
         emit_channel_affine(build, emit_binary(build, BINARY_DIVIDE, x, length), scale, NULL);
@@ -123,12 +118,8 @@ static value *plan_mean_variance(layer_call *call) {
     builder *build = call->build;
     value *x = widen_outside(build, call->inputs[0], 4);
     const unsigned axes = chosen_axes(x, key_int(call, 1, 0), true);
-    x = emit_binary(build, BINARY_SUBTRACT, x, emit_reduce(build, REDUCE_MEAN, x, axes, true));
-    if (!key_int(call, 0, 0)) return x;
-    value *variance = emit_reduce(build, REDUCE_MEAN, squared(build, x), axes, true);
-    value *deviation = emit_unary(build, UNARY_SQRT, variance);
-    return emit_binary(build, BINARY_DIVIDE, x,
-                       scale_and_shift(build, deviation, 1, key_float(call, 2, 0.0001f)));
+    if (key_int(call, 0, 0)) return emit_standardized(build, x, axes, key_float(call, 2, 0.0001f));
+    return emit_binary(build, BINARY_SUBTRACT, x, emit_mean(build, x, axes));
 }
 
 /* An even window has its odd cell first, unlike the core operator's. */
@@ -154,7 +145,7 @@ static value *plan_local_response(layer_call *call) {
         emit_reshape(build, emit(build, &pool_operator, &area, INPUTS(squares)), 4, x->shape);
     value *base = scale_and_shift(build, mean, settings.alpha, settings.bias);
     return emit_binary(build, BINARY_MULTIPLY, x,
-                       with_number(build, BINARY_POWER, base, -settings.beta));
+                       emit_with_number(build, BINARY_POWER, base, -settings.beta));
 }
 
 static value *plan_softmax(layer_call *call) {

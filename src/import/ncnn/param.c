@@ -2,15 +2,14 @@
 #include "import/ncnn/param.h"
 
 #include "base/half.h"
+#include "base/text.h"
 #include "ops/elements.h"
 
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define MAGIC "7767517"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " \t\v\f"
 #define OLD_ARRAY_KEY (-23300) /* minus the key; the list then starts with its length */
 
@@ -63,15 +62,6 @@ static bool read_integer_word(const char *text, int64_t low, int64_t high, int64
     return end != text && !*end && *number >= low && *number <= high;
 }
 
-bool read_ncnn_float(const char *text, float *number) {
-    const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain) return false;
-    char *end;
-    *number = strtof_l(text, &end, plain);
-    freelocale(plain);
-    return end != text && !*end;
-}
-
 static size_t read_count(scanner *scan, const char *what, int64_t most) {
     const char *word = next_word(scan, false);
     int64_t count;
@@ -95,7 +85,7 @@ static bool read_item(scanner *scan, const char *text, int32_t *integer, float *
         *real = integer_as_float(*integer);
         return false;
     }
-    if (!read_ncnn_float(text, real)) fail_line(scan, "a number", text);
+    if (!parse_float(text, real)) fail_line(scan, "a number", text);
     write_real(LANNER_INT32, integer, 0, *real);
     return true;
 }
@@ -122,7 +112,7 @@ static void read_items(scanner *scan, char *text, bool is_old_array, parameter *
 static bool is_string(const char *text) {
     float number;
     const bool is_letter = (*text | 0x20) >= 'a' && (*text | 0x20) <= 'z';
-    return *text == '"' || (is_letter && !read_ncnn_float(text, &number));
+    return *text == '"' || (is_letter && !parse_float(text, &number));
 }
 
 /* A key that is given twice takes its last value. */
@@ -176,8 +166,6 @@ static void read_layer(scanner *scan, ncnn_layer *layer) {
 
 /* Returns the number of layers. */
 static size_t read_header(scanner *scan) {
-    if (!strncmp(scan->rest, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-        scan->rest += strlen(BYTE_ORDER_MARK);
     const char *magic = next_line(scan) ? next_word(scan, false) : NULL;
     if (!magic || strcmp(magic, MAGIC) != 0)
         fail_line(scan, MAGIC ", which starts an ncnn .param file", magic);
@@ -193,6 +181,7 @@ static size_t read_header(scanner *scan) {
 /* As in ncnn, lines beyond the declared number of layers are ignored. */
 ncnn_layer *read_ncnn_layers(builder *build, byte_span file, size_t *count) {
     *count = 0;
+    file = without_byte_order_mark(file);
     scanner scan = {.build = build, .rest = build_array(build, size_sum(file.size, 1), 1)};
     if (!scan.rest) return NULL;
     if (file.size) memcpy(scan.rest, file.bytes, file.size);

@@ -34,7 +34,4 @@ ncnn_layer *read_ncnn_layers(builder *build, byte_span file, size_t *count);
 /* An absent key gives an empty list. */
 const parameter *find_parameter(const ncnn_layer *layer, int key);
 
-/* Reads all of `text` as a number, in any locale. */
-bool read_ncnn_float(const char *text, float *number);
-
 #endif

@@ -11,10 +11,6 @@ enum { PAD_FULL, PAD_VALID, PAD_SAME_UPPER, PAD_SAME_LOWER };
 
 static bool pools_max(const layer_call *call) { return key_between(call, 0, 0, 0, 1) == 0; }
 
-static unsigned axes_from(const value *x, int first) {
-    return ((1u << x->rank) - 1) >> first << first;
-}
-
 /* Output i pools the cells from floor(i * in / out) to ceil((i + 1) * in / out). A window with
  * fewer cells than the longest repeats its last, which an average gives no weight. */
 static value *pool_adaptive_axis(builder *build, value *x, int axis, int64_t size, bool is_max) {
@@ -52,7 +48,7 @@ static value *pool_adaptive(const layer_call *call, value *x) {
         is_global &= sizes[i] == 1;
     }
     const reduce_function function = even.is_max ? REDUCE_MAX : REDUCE_MEAN;
-    if (is_global) return emit_reduce(call->build, function, x, axes_from(x, 2), true);
+    if (is_global) return emit_reduce(call->build, function, x, axes_from(2, x->rank), true);
     if (is_even) return emit(call->build, &pool_operator, &even, INPUTS(x));
     for (int i = 0; i < rank; i++)
         x = pool_adaptive_axis(call->build, x, i + 2, sizes[i], even.is_max);
@@ -87,7 +83,7 @@ static value *plan_pooling(layer_call *call) {
     value *x = widen_outside(build, call->inputs[0], call->variant + 2);
     if (!key_int(call, 4, 0)) return (key_int(call, 7, 0) ? pool_adaptive : pool_windows)(call, x);
     const reduce_function function = pools_max(call) ? REDUCE_MAX : REDUCE_MEAN;
-    return flatten_blob(build, emit_reduce(build, function, x, axes_from(x, 2), true));
+    return flatten_blob(build, emit_reduce(build, function, x, axes_from(2, x->rank), true));
 }
 
 static value *load_pooling(layer_call *call) {
@@ -121,11 +117,10 @@ static value *plan_pyramid(layer_call *call) {
 static value *plan_statistics(layer_call *call) {
     builder *build = call->build;
     value *x = widen_outside(build, call->inputs[0], 4);
-    value *mean = emit_reduce(build, REDUCE_MEAN, x, axes_from(x, 2), true);
+    value *mean = emit_mean(build, x, axes_from(2, x->rank));
     if (!key_int(call, 0, 0)) return flatten_blob(build, mean);
     value *centred = emit_binary(build, BINARY_SUBTRACT, x, mean);
-    value *squares = emit_binary(build, BINARY_MULTIPLY, centred, centred);
-    value *variance = emit_reduce(build, REDUCE_MEAN, squares, axes_from(x, 2), true);
+    value *variance = emit_mean_square(build, centred, axes_from(2, x->rank));
     value *deviation = emit_unary(build, UNARY_SQRT, variance);
     return flatten_blob(build, emit_concat(build, 1, INPUTS(mean, deviation)));
 }
@@ -153,7 +148,7 @@ static value *plan_reduction(layer_call *call) {
     value *x = call->inputs[0];
     const int64_t kind = key_between(call, 0, 0, 0, COUNT_OF(reductions) - 1);
     const unsigned axes = key_int(call, 1, 1) || x->rank == 2
-                              ? axes_from(x, 1)
+                              ? axes_from(1, x->rank)
                               : tensor_axes(call, key_list(call, 3), x->rank - 1);
     if (reductions[kind].squares) x = emit_binary(build, BINARY_MULTIPLY, x, x);
     x = emit_activation(build, (unary_settings){.function = reductions[kind].before}, x);

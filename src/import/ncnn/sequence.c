@@ -105,26 +105,16 @@ static value *load_multi_head(layer_call *call) {
 static value *plan_rotary(layer_call *call) {
     builder *build = call->build;
     value *x = call->inputs[0], *turns[2];
-    const int64_t steps = blob_size(x, 'h'), half = blob_size(x, 'w') / 2;
-    const int axis = key_int(call, 0, 0) ? 4 : 3;
-    int64_t shape[] = {1, blob_size(x, 'c'), steps, half, half};
-    shape[axis] = 2;
-    value *pairs = emit_reshape(build, x, 5, shape);
-    shape[1] = shape[axis] = 1;
+    if (!expect_blob_rank(call, x, 1, 3)) return failed_value();
     for (int i = 0; i < 2; i++) {
         value *table = call->inputs[1 + i];
         table = emit_reshape(build, table, SHAPE(1, blob_size(table, 'h'), blob_size(table, 'w')));
-        table = emit_slice_axis(build, emit_slice_axis(build, table, 1, 0, steps), 2, 0, half);
-        turns[i] = emit_reshape(build, table, 5, shape);
+        table = emit_slice_axis(build, table, 1, 0, blob_size(x, 'h'));
+        turns[i] = emit_slice_axis(build, table, 2, 0, blob_size(x, 'w') / 2);
     }
-    value *first = emit_slice_axis(build, pairs, axis, 0, 1);
-    value *second = emit_slice_axis(build, pairs, axis, 1, 1), *turned[2];
-    for (int i = 0; i < 2; i++) {
-        value *from_first = emit_binary(build, BINARY_MULTIPLY, first, turns[i]);
-        value *from_second = emit_binary(build, BINARY_MULTIPLY, second, turns[1 - i]);
-        turned[i] = emit_binary(build, i ? BINARY_ADD : BINARY_SUBTRACT, from_first, from_second);
-    }
-    return emit_reshape(build, emit_concat(build, axis, turned, 2), x->rank, x->shape);
+    value *y =
+        emit_rotation(build, widen_outside(build, x, 4), turns[0], turns[1], key_int(call, 0, 0));
+    return emit_reshape(build, y, x->rank, x->shape);
 }
 
 enum { FORWARD, REVERSE, BOTH_WAYS };

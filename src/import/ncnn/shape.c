@@ -131,13 +131,6 @@ static value *plan_permute(layer_call *call) {
     return emit_transpose(call->build, x, order);
 }
 
-/* Splits the blob into `parts`, reorders those, and joins them into `shape`. */
-static value *rearrange(builder *build, value *x, int part_count, const int64_t *parts,
-                        const int *order, int rank, const int64_t *shape) {
-    value *moved = emit_transpose(build, emit_reshape(build, x, part_count, parts), order);
-    return emit_reshape(build, moved, rank, shape);
-}
-
 static value *plan_shuffle_channel(layer_call *call) {
     value *x = call->inputs[0];
     if (!expect_blob_rank(call, x, 3, 4)) return failed_value();
@@ -149,34 +142,25 @@ static value *plan_shuffle_channel(layer_call *call) {
                              x->shape[2],
                              x->shape[3],
                              x->shape[4]};
-    return rearrange(call->build, x, x->rank + 1, parts, (int[MAX_RANK]){0, 2, 1, 3, 4, 5}, x->rank,
-                     x->shape);
+    value *y = emit_reshape(call->build, x, x->rank + 1, parts);
+    y = emit_transpose(call->build, y, (int[MAX_RANK]){0, 2, 1, 3, 4, 5});
+    return emit_reshape(call->build, y, x->rank, x->shape);
 }
 
 static value *plan_pixel_shuffle(layer_call *call) {
     value *x = call->inputs[0];
     if (!expect_blob_rank(call, x, 3, 3)) return failed_value();
-    const int64_t side = key_between(call, 0, 1, 1, 1 << 16), channels = x->shape[1] / side / side;
-    const int64_t height = x->shape[2], width = x->shape[3];
-    const int64_t shape[] = {1, channels, height * side, width * side};
-    if (key_int(call, 1, 0))
-        return rearrange(call->build, x, SHAPE(1, side, side, channels, height, width),
-                         (int[MAX_RANK]){0, 3, 4, 1, 5, 2}, 4, shape);
-    return rearrange(call->build, x, SHAPE(1, channels, side, side, height, width),
-                     (int[MAX_RANK]){0, 1, 4, 2, 5, 3}, 4, shape);
+    return emit_depth_to_space(call->build, x, key_positive(call, 0, 1), !key_int(call, 1, 0));
 }
 
 static value *plan_reorg(layer_call *call) {
-    static const int orders[][MAX_RANK] = {{0, 1, 3, 5, 2, 4}, {0, 3, 5, 1, 2, 4}};
     builder *build = call->build;
     value *x = call->inputs[0];
     if (!expect_blob_rank(call, x, 3, 3)) return failed_value();
-    const int64_t side = key_between(call, 0, 1, 1, 1 << 10), channels = x->shape[1];
-    const int64_t height = x->shape[2] / side, width = x->shape[3] / side;
-    x = emit_slice_axis(build, emit_slice_axis(build, x, 2, 0, height * side), 3, 0, width * side);
-    return rearrange(build, x, SHAPE(1, channels, height, side, width, side),
-                     orders[key_int(call, 1, 0) != 0],
-                     SHAPE(1, channels * side * side, height, width));
+    const int64_t side = key_positive(call, 0, 1);
+    for (int axis = 2; axis < 4; axis++)
+        x = emit_slice_axis(build, x, axis, 0, x->shape[axis] / side * side);
+    return emit_space_to_depth(build, x, side, !key_int(call, 1, 0));
 }
 
 static value *tile_axis(builder *build, value *x, int axis, int64_t times) {
@@ -201,15 +185,7 @@ static value *plan_tile(layer_call *call) {
 
 static value *plan_flip(layer_call *call) {
     value *x = call->inputs[0];
-    const unsigned axes = tensor_axes(call, key_list(call, 0), x->rank - 1);
-    slice_settings walk = {0};
-    for (int axis = 0; axis < x->rank; axis++) {
-        const bool flips = axes >> axis & 1 && x->shape[axis];
-        walk.start[axis] = flips ? x->shape[axis] - 1 : 0;
-        walk.step[axis] = flips ? -1 : 1;
-        walk.count[axis] = x->shape[axis];
-    }
-    return emit_slice(call->build, x, &walk);
+    return emit_reverse(call->build, x, tensor_axes(call, key_list(call, 0), x->rank - 1));
 }
 
 const layer_type ncnn_shape_layers[] = {

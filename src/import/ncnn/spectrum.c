@@ -104,14 +104,9 @@ static value *plan_both_sides(layer_call *call) {
     builder *build = call->build;
     value *x = call->inputs[0];
     if (!expect_blob_rank(call, x, 3, 3)) return failed_value();
-    const int64_t size = frame_size(call), missing = size - x->shape[1], frames = x->shape[2];
-    if (missing && expect_blob_size(call, "frequencies", size / 2 + 1, x->shape[1])) {
-        const slice_settings backwards = {{0, missing}, {1, -1, 1, 1}, {1, missing, frames, 2}};
-        value *signs = copy_constant(build, LANNER_FLOAT32, SHAPE(2), (float[]){1, -1});
-        value *mirror =
-            emit_binary(build, BINARY_MULTIPLY, emit_slice(build, x, &backwards), signs);
-        x = emit_concat(build, 1, INPUTS(x, mirror));
-    }
+    const int64_t size = frame_size(call), frames = x->shape[2];
+    if (x->shape[1] != size && expect_blob_size(call, "frequencies", size / 2 + 1, x->shape[1]))
+        x = emit_whole_spectrum(build, x, 1, size);
     x = emit_transpose(build, x, (int[MAX_RANK]){0, 1, 3, 2});
     return emit_reshape(build, x, SHAPE(1, 2 * size, frames));
 }

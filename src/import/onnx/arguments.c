@@ -217,6 +217,11 @@ window window_attributes(const onnx_call *call) {
     return frame;
 }
 
+convolution_settings convolution_attributes(const onnx_call *call) {
+    return (convolution_settings){.window = window_attributes(call),
+                                  .groups = integer_attribute(call, "group", 1)};
+}
+
 int named_activation(const onnx_call *call, const char *name, size_t length,
                      unary_settings *result) {
     static const struct {

@@ -31,7 +31,7 @@ value *join_heads(const onnx_call *call, value *x);
 /* Puts earlier keys or values, if there are any, before the new ones. */
 value *after_past(const onnx_call *call, value *past, value *x);
 
-/* Turns pairs of x [batch, heads, sequence, depth] by the angles [batch or 1, sequence, pairs]. */
+/* emit_rotation(), after checking the angles. */
 value *rotate(const onnx_call *call, value *x, value *cosines, value *sines, bool interleaved);
 
 #endif

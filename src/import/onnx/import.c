@@ -133,10 +133,9 @@ static onnx_declaration declare_option(builder *build, const onnx_graph *source,
     if (found) return *found;
     /* The shapes of intermediate tensors are left out: they are often stale. */
     found = find_declaration(source->intermediates, source->intermediate_count, name);
-    char *copy = BUILD_NEW(build, char, strlen(name) + 1);
-    return (onnx_declaration){{copy ? memcpy(copy, name, strlen(name) + 1) : "",
-                               found ? found->tensor.type : LANNER_NO_TYPE, LANNER_UNKNOWN},
-                              found ? found->foreign : NULL};
+    return (onnx_declaration){
+        {copy_name(build, name), found ? found->tensor.type : LANNER_NO_TYPE, LANNER_UNKNOWN},
+        found ? found->foreign : NULL};
 }
 
 static lanner_tensor accept_declaration(builder *build, const char *role,

@@ -3,8 +3,8 @@
 #ifndef LANNER_IMPORT_ONNX_MODEL_H
 #define LANNER_IMPORT_ONNX_MODEL_H
 
-#include "base/names.h"
 #include "import/import.h"
+#include "import/names.h"
 
 #define NEWEST_OPSET 29
 
@@ -60,12 +60,6 @@ typedef struct {
     const import_request *request;
     name_table *external_files; /* from location to byte_span, so that each is mapped once */
 } onnx_model;
-
-static inline void remember_name(builder *build, name_table *table, arena *memory, const char *name,
-                                 void *item) {
-    if (build_ok(build) && !set_name(table, memory, name, item))
-        build_check(build, out_of_memory(build->error));
-}
 
 static inline void append_text(builder *build, const char ***list, size_t *count,
                                const char *text) {

@@ -50,9 +50,7 @@ typedef struct {
     attribute_list attributes;
 } node_settings;
 
-static bool is_half(const value *x) {
-    return x && (x->type == LANNER_FLOAT16 || x->type == LANNER_BFLOAT16);
-}
+static bool is_half(const value *x) { return x && type_is_half(x->type); }
 
 static void translate_widened(const onnx_call *call) {
     value **inputs = BUILD_NEW(call->build, value *, call->input_count);

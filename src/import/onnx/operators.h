@@ -9,6 +9,7 @@
 #ifndef LANNER_IMPORT_ONNX_OPERATORS_H
 #define LANNER_IMPORT_ONNX_OPERATORS_H
 
+#include "import/compositions.h"
 #include "ops/elements.h"
 #include "ops/elementwise.h"
 #include "ops/layer.h"
@@ -129,7 +130,6 @@ int axis_attribute(const onnx_call *call, int64_t fallback, int rank);
 unsigned axis_mask(const onnx_call *call, integer_list axes, int rank);
 /* Writes the listed axes, or without a list all of them. Returns how many. */
 size_t listed_axes(const onnx_call *call, integer_list axes, int rank, int *result);
-static inline unsigned axes_from(int first, int rank) { return (1u << rank) - (1u << first); }
 
 /* A list as a shape. The sizes are checked where it is used. */
 shape_settings shape_from(const onnx_call *call, integer_list sizes);
@@ -143,6 +143,8 @@ int64_t divide_evenly(const onnx_call *call, int64_t size, int64_t parts, const 
 
 /* From strides, dilations, pads, auto_pad and kernel_shape. */
 window window_attributes(const onnx_call *call);
+/* The same, and the group. */
+convolution_settings convolution_attributes(const onnx_call *call);
 
 /* The activation of this name, with its defaults. Returns how many of alpha and beta it takes. */
 int named_activation(const onnx_call *call, const char *name, size_t length,
@@ -188,7 +190,7 @@ static inline value *number(const onnx_call *call, const value *model, double x)
 /* function(x, a scalar) */
 static inline value *with_number(const onnx_call *call, binary_function function, value *x,
                                  double b) {
-    return binary(call, function, x, number(call, x, b));
+    return emit_with_number(call->build, function, x, b);
 }
 static inline value *scale_by(const onnx_call *call, value *x, double factor) {
     return factor == 1 ? x : with_number(call, BINARY_MULTIPLY, x, factor);
@@ -198,7 +200,6 @@ static inline value *scale_by(const onnx_call *call, value *x, double factor) {
 value *permute(const onnx_call *call, value *x, size_t count, const int64_t *order);
 #define ORDER(...) (size_t) SHAPE(__VA_ARGS__)
 value *move_axis(const onnx_call *call, value *x, int from, int to);
-value *reverse_axis(const onnx_call *call, value *x, int axis);
 value *insert_axis(const onnx_call *call, value *x, int axis);
 value *remove_axis(const onnx_call *call, value *x, int axis);
 /* x as a vector along `axis`, followed by axes of size 1 up to `rank`. */
@@ -206,7 +207,6 @@ value *along_axis(const onnx_call *call, value *x, int axis, int rank);
 /* Pads one axis with `fill`, or with zero if that is NULL. */
 value *pad_axis(const onnx_call *call, value *x, int axis, int64_t before, int64_t after,
                 value *fill);
-value *gather_elements_along(const onnx_call *call, value *x, int axis, value *indices);
 value *matrix_product(const onnx_call *call, value *a, value *b, bool b_is_transposed);
 
 value *integer_constant(const onnx_call *call, int64_t x);

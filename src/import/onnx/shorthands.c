@@ -1,8 +1,5 @@
 /* Small compositions of core operators that many translations use. */
 #include "import/onnx/operators.h"
-#include "ops/scatter.h"
-
-#include <inttypes.h>
 
 value *permute(const onnx_call *call, value *x, size_t count, const int64_t *order) {
     if (!expect(call, count == (size_t)x->rank, "expected an order of %d axes, found %zu", x->rank,
@@ -20,16 +17,6 @@ value *move_axis(const onnx_call *call, value *x, int from, int to) {
         order[axis] = axis == to ? from : next++;
     }
     return emit_transpose(call->build, x, order);
-}
-
-value *reverse_axis(const onnx_call *call, value *x, int axis) {
-    slice_settings slice;
-    for (int i = 0; i < x->rank; i++) {
-        slice.start[i] = i == axis ? x->shape[i] - 1 : 0;
-        slice.step[i] = i == axis ? -1 : 1;
-        slice.count[i] = x->shape[i];
-    }
-    return emit_slice(call->build, x, &slice);
 }
 
 value *insert_axis(const onnx_call *call, value *x, int axis) {
@@ -59,10 +46,6 @@ value *pad_axis(const onnx_call *call, value *x, int axis, int64_t before, int64
     pad.before[axis] = before;
     pad.after[axis] = after;
     return emit_pad(call->build, x, &pad, fill);
-}
-
-value *gather_elements_along(const onnx_call *call, value *x, int axis, value *indices) {
-    return emit_gather_elements(call->build, x, axis, indices);
 }
 
 value *matrix_product(const onnx_call *call, value *a, value *b, bool b_is_transposed) {

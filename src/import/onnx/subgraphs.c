@@ -149,7 +149,7 @@ static void expand_scan_axis(builder *build, const node *self, value **outputs) 
     const int axis = axis_within(&call, settings->axis, x->rank);
     if (!build_ok(build)) return;
     if (!settings->is_output) x = move_axis(&call, x, axis, 0);
-    if (settings->backwards) x = reverse_axis(&call, x, 0);
+    if (settings->backwards) x = emit_reverse(build, x, 1u << 0);
     outputs[0] = settings->is_output ? move_axis(&call, x, 0, axis) : x;
 }
 

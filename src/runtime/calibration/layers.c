@@ -1,6 +1,7 @@
 /* Turns float layers into quantised ones: weights symmetric in each channel, inputs on one grid. */
 #include "runtime/calibration/layers.h"
 
+#include "base/hash.h"
 #include "ops/movement.h"
 #include "ops/quantized_layer.h"
 #include "passes/passes.h"
@@ -14,17 +15,6 @@
 
 /* Sums of more products than this could pass 2^31. */
 #define MOST_DEPTH 65536
-
-static uint64_t mix_bytes(uint64_t hash, const void *data, size_t size) {
-    for (size_t at = 0; at < size; at += sizeof hash) {
-        uint64_t word = 0;
-        if (size - at >= sizeof word) memcpy(&word, (const char *)data + at, sizeof word);
-        else memcpy(&word, (const char *)data + at, size - at);
-        hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-        hash ^= hash >> 32;
-    }
-    return hash;
-}
 
 const char *layer_name(const node *layer) {
     if (layer->name && *layer->name) return layer->name;
@@ -54,10 +44,10 @@ static value *visit_layer(builder *build, const node *self) {
     layer_sweep *sweep = (layer_sweep *)build;
     if (!can_quantize(self) || self->outputs[0] == sweep->newest) return NULL;
     const value *weights = self->inputs[LAYER_WEIGHTS];
-    uint64_t hash = mix_bytes(1, weights->shape, (size_t)weights->rank * sizeof(int64_t));
-    if (self->name) hash = mix_bytes(hash, self->name, strlen(self->name));
+    uint64_t hash = hash_bytes(1, weights->shape, (size_t)weights->rank * sizeof(int64_t));
+    if (self->name) hash = hash_bytes(hash, self->name, strlen(self->name));
     char key[KEY_DIGITS + 1];
-    snprintf(key, sizeof key, "%016" PRIx64, mix_bytes(hash, weights->data, value_bytes(weights)));
+    snprintf(key, sizeof key, "%016" PRIx64, hash_bytes(hash, weights->data, value_bytes(weights)));
     value *result = sweep->rewrite(build, self, key, sweep->context);
     sweep->newest = result;
     return result;

@@ -3,7 +3,7 @@
 
 #include "base/limits.h"
 #include "base/sizes.h"
-#include "import/ncnn/param.h"
+#include "base/text.h"
 
 #include <locale.h>
 #include <math.h>
@@ -72,7 +72,7 @@ static lanner_status check_heading(const table_line *line, lanner_error *error) 
 }
 
 static lanner_status parse_bound(const char *word, float *bound, lanner_error *error) {
-    if (read_ncnn_float(word, bound) && fabsf(*bound) < 1e37f) return LANNER_OK;
+    if (parse_float(word, bound) && fabsf(*bound) < 1e37f) return LANNER_OK;
     return fail(error, LANNER_INVALID_ARGUMENT, "expected a number such as -1.25, found \"%s\"",
                 word);
 }
@@ -98,13 +98,8 @@ static lanner_status parse_entry(const table_line *line, calibration_table *tabl
     return fail(error, LANNER_INVALID_ARGUMENT, "expected the lower bound first");
 }
 
-static byte_span after_byte_order_mark(byte_span text) {
-    const bool is_marked = text.size >= 3 && memcmp(text.bytes, "\xef\xbb\xbf", 3) == 0;
-    return is_marked ? (byte_span){text.bytes + 3, text.size - 3} : text;
-}
-
 lanner_status parse_table(byte_span text, calibration_table *table, lanner_error *error) {
-    text = after_byte_order_mark(text);
+    text = without_byte_order_mark(text);
     bool has_begun = false, has_ended = false;
     for (size_t number = 1; text.size; number++) {
         const table_line line = take_line(&text);
@@ -140,7 +135,8 @@ lanner_status check_replaceable(const char *path, lanner_error *error) {
     table_line line = {0};
     const lanner_status status = map_file(&files, path, &text, error);
     if (status == LANNER_OK)
-        for (text = after_byte_order_mark(text); text.size && !line.count;) line = take_line(&text);
+        for (text = without_byte_order_mark(text); text.size && !line.count;)
+            line = take_line(&text);
     close_files(&files);
     if (!line.count || is_heading(&line)) return status;
     return fail(error, LANNER_INVALID_ARGUMENT,

@@ -140,27 +140,10 @@ static value *attention(const onnx_call *call) {
 }
 
 value *rotate(const onnx_call *call, value *x, value *cosines, value *sines, bool interleaved) {
-    builder *build = call->build;
     if (!expect_rank(call, cosines, "the angles of each position", 3, 3) ||
         !expect(call, same_shape(cosines, sines), "expected cosines and sines of one shape"))
         return failed_value();
-    const int64_t *size = x->shape, pairs = cosines->shape[2];
-    const int axis = interleaved ? 4 : 3; /* along which the two of a pair lie */
-    value *turned =
-        reshape(call, emit_slice_axis(build, x, 3, 0, 2 * pairs),
-                SHAPE(size[0], size[1], size[2], interleaved ? pairs : 2, interleaved ? 2 : pairs));
-    value *first = emit_slice_axis(build, turned, axis, 0, 1),
-          *second = emit_slice_axis(build, turned, axis, 1, 1);
-    cosines = insert_axis(call, insert_axis(call, cosines, 1), axis);
-    sines = reshape_like(call, sines, cosines);
-    turned = emit_concat(
-        build, axis,
-        INPUTS(subtract(call, multiply(call, first, cosines), multiply(call, second, sines)),
-               add(call, multiply(call, first, sines), multiply(call, second, cosines))));
-    turned = reshape(call, turned, SHAPE(size[0], size[1], size[2], 2 * pairs));
-    if (2 * pairs == size[3]) return turned;
-    return emit_concat(
-        build, 3, INPUTS(turned, emit_slice_axis(build, x, 3, 2 * pairs, size[3] - 2 * pairs)));
+    return emit_rotation(call->build, x, cosines, sines, interleaved);
 }
 
 /* Microsoft's takes the positions second, and may be given just the first of them. */

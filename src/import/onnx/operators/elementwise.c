@@ -19,18 +19,11 @@ static value *activation(const onnx_call *call) {
     return emit_activation(call->build, settings, call->inputs[0]);
 }
 
-static value *apply_elu(const onnx_call *call, value *x, float alpha) {
-    return emit_activation(call->build, (unary_settings){UNARY_ELU, alpha}, x);
-}
-
-static value *apply_gelu(const onnx_call *call, value *x) {
-    return unary(
-        call, choice_attribute(call, "approximate", "none|tanh") ? UNARY_GELU_TANH : UNARY_GELU, x);
-}
-
 /* With a second input, these two are the gated units GeGLU and SwiGLU. */
 static value *gelu(const onnx_call *call) {
-    return multiply(call, apply_gelu(call, call->inputs[0]), operand(call, 1));
+    const bool by_tanh = choice_attribute(call, "approximate", "none|tanh");
+    return multiply(call, unary(call, by_tanh ? UNARY_GELU_TANH : UNARY_GELU, call->inputs[0]),
+                    operand(call, 1));
 }
 
 static value *swish(const onnx_call *call) {
@@ -48,28 +41,21 @@ static value *biased_gelu(const onnx_call *call) {
 }
 
 static value *selu(const onnx_call *call) {
-    return scale_by(call,
-                    apply_elu(call, call->inputs[0], float_attribute(call, "alpha", 1.67326319f)),
+    const unary_settings elu = {UNARY_ELU, float_attribute(call, "alpha", 1.67326319f)};
+    return scale_by(call, emit_activation(call->build, elu, call->inputs[0]),
                     float_attribute(call, "gamma", 1.05070102f));
 }
 
 static value *celu(const onnx_call *call) {
-    const float alpha = float_attribute(call, "alpha", 1);
-    value *scaled = with_number(call, BINARY_DIVIDE, call->inputs[0], alpha);
-    return scale_by(call, apply_elu(call, scaled, 1), alpha);
+    return emit_celu(call->build, call->inputs[0], float_attribute(call, "alpha", 1));
 }
 
 static value *shrink(const onnx_call *call) {
     const lanner_type type = call->inputs[0]->type;
     value *x = cast(call, call->inputs[0], type_is_float(type) ? type : LANNER_FLOAT64);
-    const float bias = float_attribute(call, "bias", 0),
-                bound = float_attribute(call, "lambd", 0.5f);
-    value *upper = emit_where(call->build, binary(call, BINARY_LESS, number(call, x, bound), x),
-                              with_number(call, BINARY_SUBTRACT, x, bias), number(call, x, 0));
-    return cast(call,
-                emit_where(call->build, with_number(call, BINARY_LESS, x, -bound),
-                           with_number(call, BINARY_ADD, x, bias), upper),
-                type);
+    x = emit_shrink(call->build, x, float_attribute(call, "bias", 0),
+                    float_attribute(call, "lambd", 0.5f));
+    return cast(call, x, type);
 }
 
 /* Whether the bound is absent, or a constant that the settings of an activation can hold. */
@@ -235,7 +221,6 @@ const onnx_operator onnx_elementwise_operators[] = {
     OPERATOR("Relu", activation, 1, DIRECT),
     OPERATOR("Selu", selu, 1, WIDENS),
     OPERATOR("Shrink", shrink, 1, WIDENS),
-
     OPERATOR("SwiGLU", swish, 2, WIDENS),
     OPERATOR("Swish", swish, 1, WIDENS),
     OPERATOR("ThresholdedRelu", activation, 1, DIRECT),

@@ -6,7 +6,7 @@
 
 static value *gather_elements(const onnx_call *call) {
     value *x = call->inputs[0];
-    return gather_elements_along(call, x, axis_attribute(call, 0, x->rank), call->inputs[1]);
+    return emit_gather_elements(call->build, x, axis_attribute(call, 0, x->rank), call->inputs[1]);
 }
 
 /* x with its first `count` axes made one. */

@@ -8,11 +8,6 @@
 #include <math.h>
 #include <string.h>
 
-static convolution_settings convolution_attributes(const onnx_call *call) {
-    return (convolution_settings){.window = window_attributes(call),
-                                  .groups = integer_attribute(call, "group", 1)};
-}
-
 static value *emit_layer(const onnx_call *call, const operator_record *op, const void *settings) {
     return emit(call->build, op, settings,
                 INPUTS(call->inputs[0], call->inputs[1], operand(call, 2)));

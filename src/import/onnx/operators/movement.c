@@ -182,28 +182,18 @@ static value *center_crop_pad(const onnx_call *call) {
 static value *depth_to_space(const onnx_call *call) {
     value *x = call->inputs[0];
     if (!expect_rank(call, x, "the input", 4, 4)) return NULL;
-    const int64_t *size = x->shape, block = required_integer(call, "blocksize");
-    const int64_t channels = divide_evenly(call, size[1], times(block, block), "channels");
-    x = choice_attribute(call, "mode", "DCR|CRD")
-            ? permute(call,
-                      reshape(call, x, SHAPE(size[0], channels, block, block, size[2], size[3])),
-                      ORDER(0, 1, 4, 2, 5, 3))
-            : permute(call,
-                      reshape(call, x, SHAPE(size[0], block, block, channels, size[2], size[3])),
-                      ORDER(0, 3, 4, 1, 5, 2));
-    return reshape(call, x, SHAPE(size[0], channels, times(size[2], block), times(size[3], block)));
+    const int64_t side = required_integer(call, "blocksize");
+    divide_evenly(call, x->shape[1], times(side, side), "channels");
+    return emit_depth_to_space(call->build, x, side, choice_attribute(call, "mode", "DCR|CRD"));
 }
 
 static value *space_to_depth(const onnx_call *call) {
     value *x = call->inputs[0];
     if (!expect_rank(call, x, "the input", 4, 4)) return NULL;
-    const int64_t *size = x->shape, block = required_integer(call, "blocksize");
-    const int64_t height = divide_evenly(call, size[2], block, "rows"),
-                  width = divide_evenly(call, size[3], block, "columns");
-    x = reshape(call, x, SHAPE(size[0], size[1], height, block, width, block));
-    x = choice_attribute(call, "mode", "DCR|CRD") ? permute(call, x, ORDER(0, 1, 3, 5, 2, 4))
-                                                  : permute(call, x, ORDER(0, 3, 5, 1, 2, 4));
-    return reshape(call, x, SHAPE(size[0], times(size[1], times(block, block)), height, width));
+    const int64_t side = required_integer(call, "blocksize");
+    divide_evenly(call, x->shape[2], side, "rows");
+    divide_evenly(call, x->shape[3], side, "columns");
+    return emit_space_to_depth(call->build, x, side, choice_attribute(call, "mode", "DCR|CRD"));
 }
 
 const onnx_operator onnx_movement_operators[] = {

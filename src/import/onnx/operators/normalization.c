@@ -1,14 +1,6 @@
 /* Batch, layer, group and other normalisations. */
 #include "import/onnx/operators.h"
 
-static value *mean_over(const onnx_call *call, value *x, unsigned axes) {
-    return emit_reduce(call->build, REDUCE_MEAN, x, axes, true);
-}
-
-static value *mean_square(const onnx_call *call, value *x, unsigned axes) {
-    return mean_over(call, multiply(call, x, x), axes);
-}
-
 static float epsilon_attribute(const onnx_call *call) {
     return float_attribute(call, "epsilon", 1e-5f);
 }
@@ -44,8 +36,8 @@ static value *batch_norm(const onnx_call *call) {
         return call->outputs[0];
     if (!trains) return normalise_channels(call, mean, variance);
     const unsigned axes = axes_from(0, x->rank) & ~2u;
-    value *centre = mean_over(call, x, axes);
-    value *spread = flatten(call, mean_square(call, subtract(call, x, centre), axes));
+    value *centre = emit_mean(call->build, x, axes);
+    value *spread = flatten(call, emit_mean_square(call->build, subtract(call, x, centre), axes));
     centre = flatten(call, centre);
     give(call, 1, moving_average(call, mean, centre));
     give(call, 2, moving_average(call, variance, spread));
@@ -83,8 +75,9 @@ static void give_statistics(const onnx_call *call, value *x, normalize_settings 
     if (call->output_count <= MIN(mean_output, spread_output)) return;
     const unsigned axes = axes_from(settings.first_axis, x->rank);
     x = cast(call, x, LANNER_FLOAT32);
-    value *mean = mean_over(call, x, axes);
-    value *variance = mean_square(call, settings.uncentred ? x : subtract(call, x, mean), axes);
+    value *mean = emit_mean(call->build, x, axes);
+    value *variance =
+        emit_mean_square(call->build, settings.uncentred ? x : subtract(call, x, mean), axes);
     give(call, mean_output, mean);
     give(call, spread_output,
          unary(call, UNARY_RECIPROCAL, deviation(call, variance, settings.epsilon)));
@@ -133,15 +126,6 @@ static value *embed_layer_normalization(const onnx_call *call) {
                       (normalize_settings){2, float_attribute(call, "epsilon", 1e-12f)});
 }
 
-/* Normalises [batch, groups, the rest], and leaves it in that shape. */
-static value *normalise_groups(const onnx_call *call, value *x, int64_t groups) {
-    if (!expect_rank(call, x, "the input", 2, MAX_RANK)) return failed_value();
-    const int64_t size =
-        divide_evenly(call, x->shape[1], groups, "channels") * shape_product(x->shape, 2, x->rank);
-    return emit(call->build, &normalize_operator, &(normalize_settings){2, epsilon_attribute(call)},
-                INPUTS(reshape(call, x, SHAPE(x->shape[0], groups, size))));
-}
-
 static value *instance_norm(const onnx_call *call) {
     value *x = call->inputs[0];
     if (!expect_rank(call, x, "the input", 3, MAX_RANK)) return NULL;
@@ -154,7 +138,8 @@ static value *instance_norm(const onnx_call *call) {
 static value *group_norm(const onnx_call *call) {
     value *x = call->inputs[0], *scale = call->inputs[1], *bias = call->inputs[2];
     const int64_t groups = required_integer(call, "num_groups");
-    value *y = normalise_groups(call, x, groups);
+    if (!expect_rank(call, x, "the input", 2, MAX_RANK)) return NULL;
+    value *y = emit_normalized_groups(call->build, x, groups, epsilon_attribute(call));
     if (call->opset < 21 && (int64_t)scale->count == groups)
         return reshape_like(call, emit_channel_affine(call->build, y, scale, bias), x);
     return emit_channel_affine(call->build, reshape_like(call, y, x), scale, bias);
@@ -166,10 +151,7 @@ static value *mean_variance_norm(const onnx_call *call) {
     static const int64_t all_but_channels[] = {0, 2, 3};
     if (!has_attribute(call, "axes")) listed = (integer_list){all_but_channels, 3};
     const unsigned axes = listed.count ? axis_mask(call, listed, x->rank) : axes_from(0, x->rank);
-    x = subtract(call, x, mean_over(call, x, axes));
-    value *spread = unary(call, UNARY_SQRT, mean_square(call, x, axes));
-    return divide(call, x,
-                  with_number(call, BINARY_ADD, spread, float_attribute(call, "epsilon", 1e-9f)));
+    return emit_standardized(call->build, x, axes, float_attribute(call, "epsilon", 1e-9f));
 }
 
 static value *lp_norm(const onnx_call *call) {

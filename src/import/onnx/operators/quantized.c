@@ -222,8 +222,7 @@ static value *less_zero(const onnx_call *call, value *q, value *zero, int after,
 }
 
 static value *integer_convolution(const onnx_call *call) {
-    const convolution_settings settings = {.window = window_attributes(call),
-                                           .groups = integer_attribute(call, "group", 1)};
+    const convolution_settings settings = convolution_attributes(call);
     value *inputs[] = {call->inputs[0], call->inputs[1], operand(call, 2), operand(call, 3)};
     value *sums = integer_layer(call, &convolution_operator, &settings, inputs);
     if (sums || deferred(call)) return sums ? sums : call->outputs[0];

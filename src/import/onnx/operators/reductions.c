@@ -2,6 +2,7 @@
 #include "import/onnx/operators.h"
 #include "ops/cumulate.h"
 #include "ops/rank.h"
+#include "ops/scatter.h"
 
 #include <math.h>
 
@@ -137,7 +138,7 @@ static value *likelihood_loss(const onnx_call *call) {
                                 operand(call, 2) ? emit_gather(build, call->inputs[2], 0, target)
                                                  : number(call, x, 1));
     value *chosen =
-        reshape_like(call, gather_elements_along(call, x, 1, insert_axis(call, target, 1)), target);
+        reshape_like(call, emit_gather_elements(build, x, 1, insert_axis(call, target, 1)), target);
     value *losses = multiply(
         call, emit_where(build, ignored, zero, unary(call, UNARY_NEGATE, chosen)), weights);
     const int reduction = choice_attribute(call, "reduction", "mean|sum|none");

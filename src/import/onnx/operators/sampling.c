@@ -39,8 +39,7 @@ static value *affine_grid(const onnx_call *call) {
 }
 
 static value *deformed_convolution(const onnx_call *call) {
-    const convolution_settings settings = {.window = window_attributes(call),
-                                           .groups = integer_attribute(call, "group", 1)};
+    const convolution_settings settings = convolution_attributes(call);
     return emit_deformed_convolution(
         call->build, settings, integer_attribute(call, "offset_group", 1), call->inputs[0],
         call->inputs[1], call->inputs[2], operand(call, 3), operand(call, 4));

@@ -9,16 +9,6 @@ static value *resized(const onnx_call *call, value *x, int axis, int64_t length)
     return pad_axis(call, x, axis, 0, length - x->shape[axis], NULL);
 }
 
-/* The whole spectrum of a real signal, from its first half: the rest is that mirrored. */
-static value *mirror_spectrum(const onnx_call *call, value *half, int axis, int64_t length) {
-    half = resized(call, resized(call, half, axis, length / 2 + 1), axis + 1, 2);
-    value *rest =
-        reverse_axis(call, emit_slice_axis(call->build, half, axis, 1, (length - 1) / 2), axis);
-    value *signs = cast(
-        call, copy_constant(call->build, LANNER_FLOAT32, SHAPE(2), (float[]){1, -1}), half->type);
-    return emit_concat(call->build, axis, INPUTS(half, multiply(call, rest, signs)));
-}
-
 static value *fourier(const onnx_call *call) {
     value *x = call->inputs[0];
     if (!expect_rank(call, x, "the signal", 2, MAX_RANK)) return NULL;
@@ -33,8 +23,9 @@ static value *fourier(const onnx_call *call) {
                 "expected an axis before the last, and a positive length"))
         return NULL;
     x = move_axis(call, x, axis, last);
-    x = inverse && one_sided ? mirror_spectrum(call, x, last, length)
-                             : resized(call, x, last, length);
+    const bool mirrors = inverse && one_sided;
+    x = resized(call, x, last, mirrors ? length / 2 + 1 : length);
+    if (mirrors) x = emit_whole_spectrum(call->build, resized(call, x, last + 1, 2), last, length);
     x = emit(call->build, &fourier_operator, &(fourier_settings){inverse}, INPUTS(x));
     if (one_sided)
         x = inverse ? resized(call, x, last + 1, 1) : resized(call, x, last, length / 2 + 1);
