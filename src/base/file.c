@@ -45,10 +45,20 @@ void close_files(file_set *set) {
     *set = (file_set){0};
 }
 
-void release_mapped(const void *bytes, size_t size) {
+static void advise(const void *bytes, size_t size, int advice) {
     const size_t into_page = (uintptr_t)bytes % (size_t)sysconf(_SC_PAGESIZE);
-    if (size) madvise((char *)bytes - into_page, size + into_page, MADV_DONTNEED);
+    if (size) madvise((char *)bytes - into_page, size + into_page, advice);
 }
+
+void expect_mapped(const void *bytes, size_t size) {
+#ifdef MADV_POPULATE_READ
+    advise(bytes, size, MADV_POPULATE_READ);
+#else
+    advise(bytes, size, MADV_WILLNEED);
+#endif
+}
+
+void release_mapped(const void *bytes, size_t size) { advise(bytes, size, MADV_DONTNEED); }
 
 static bool write_and_close(int file, byte_span contents) {
     for (ssize_t written = 0; contents.size && written >= 0;) {

@@ -23,6 +23,8 @@ void close_files(file_set *set);
 
 /* Takes part of a mapped file out of the process's memory. It can still be read. */
 void release_mapped(const void *bytes, size_t size);
+/* Maps the pages under these bytes in one call, before they are read. */
+void expect_mapped(const void *bytes, size_t size);
 
 /* Others see the old contents or the new, never a part. */
 lanner_status replace_whole_file(const char *path, byte_span contents, lanner_error *error);

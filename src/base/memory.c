@@ -1,4 +1,4 @@
-/* Arenas: a list of blocks from malloc, for objects, and from mmap, for huge pages. */
+/* Arenas: a list of blocks from malloc. */
 #include "base/memory.h"
 
 #include "base/limits.h"
@@ -12,15 +12,12 @@
 #define OBJECT_ALIGNMENT 16
 #define SHARED_BLOCK_BYTES ((size_t)32 << 10)
 #define OWN_BLOCK_BYTES (SHARED_BLOCK_BYTES / 4) /* this much or more gets a block to itself */
-#define HUGE_PAGE ((size_t)2 << 20)
-#define SMALL_ARENA_BYTES ((size_t)512 << 10) /* up to here a huge page would be mostly waste */
-#define PAGE_RUN_BYTES ((size_t)32 << 20)
 
 /* Stands in the cache line before the block's data. */
 typedef struct arena_block {
     struct arena_block *next, **link;
     size_t bytes;
-    void *mapping; /* if set, `bytes` of mapped memory that this block only records */
+
 } arena_block;
 
 void *allocate_aligned(size_t bytes) {
@@ -69,40 +66,6 @@ void *arena_array(arena *memory, size_t count, size_t size) {
 
 void *arena_bytes(arena *memory, size_t bytes) { return take(memory, bytes, CACHE_LINE); }
 
-static bool add_page_run(arena *memory, size_t bytes) {
-    const size_t length = (size_t)round_up((int64_t)MAX(bytes, PAGE_RUN_BYTES), HUGE_PAGE);
-    if (!add_block(memory, 0)) return false;
-    char *mapping =
-        mmap(NULL, length + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED) return false;
-    memory->blocks->mapping = mapping;
-    memory->blocks->bytes = length + HUGE_PAGE;
-    memory->next_page = mapping + (-(uintptr_t)mapping & (HUGE_PAGE - 1));
-    memory->end_page = memory->next_page + length;
-#ifdef MADV_HUGEPAGE
-    madvise(memory->next_page, length, MADV_HUGEPAGE);
-#endif
-    return true;
-}
-
-void *arena_pages(arena *memory, size_t bytes) {
-    if (bytes > MAX_TENSOR_BYTES) return NULL;
-    bool from_heap = memory->bytes + bytes <= SMALL_ARENA_BYTES;
-#ifdef LANNER_EXACT_BLOCKS
-    from_heap = true;
-#endif
-    if (from_heap) {
-        void *data = arena_bytes(memory, bytes);
-        return data ? memset(data, 0, bytes) : NULL;
-    }
-    bytes = (size_t)round_up((int64_t)MAX(bytes, 1), CACHE_LINE);
-    if (bytes > (size_t)(memory->end_page - memory->next_page) && !add_page_run(memory, bytes))
-        return NULL;
-    memory->next_page += bytes;
-    memory->bytes += bytes;
-    return memory->next_page - bytes;
-}
-
 void *arena_copy(arena *memory, const void *source, size_t bytes) {
     void *copy = take(memory, bytes, OBJECT_ALIGNMENT);
     return copy && bytes ? memcpy(copy, source, bytes) : copy;
@@ -136,12 +99,14 @@ void arena_discard(arena *memory, const void *data, size_t bytes) {
 }
 
 void arena_release(arena *memory) {
+    for (const page_run *run = memory->runs; run; run = run->next)
+        munmap(run->mapping, run->mapped_bytes);
     /* The arena may itself live in one of its blocks. */
     arena_block *block = memory->blocks;
     *memory = (arena){0};
     while (block) {
         arena_block *next = block->next;
-        if (block->mapping) munmap(block->mapping, block->bytes);
+
         free(block);
         block = next;
     }

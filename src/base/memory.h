@@ -11,12 +11,20 @@ void *allocate_aligned(size_t bytes);
 /* Bytes of RAM in the machine. */
 size_t physical_memory(void);
 
+/* A mapping that arena_pages() hands out. */
+typedef struct page_run {
+    struct page_run *next;
+    char *mapping;
+    size_t mapped_bytes;
+    char *filled, *unused, *end;
+} page_run;
+
 /* Zero is an empty arena. Not for several threads at once. */
 typedef struct {
     struct arena_block *blocks;
-    char *next, *end;           /* room left for small objects */
-    char *next_page, *end_page; /* room left for arena_pages() */
-    size_t bytes;               /* held in all */
+    char *next, *end; /* room left for small objects */
+    page_run *runs;   /* the newest first */
+    size_t bytes;     /* held in all */
 } arena;
 
 /* An arena that uses up a local array before it allocates anything. */
@@ -32,6 +40,8 @@ void *arena_bytes(arena *memory, size_t bytes);
 /* Zeroed bytes aligned to a cache line, on huge pages once the arena is large: for memory that
  * kernels stream through. A page costs nothing until it is touched. */
 void *arena_pages(arena *memory, size_t bytes);
+/* Brings in the pages that have been handed out, which is quicker than touching them one by one. */
+void arena_fill_pages(arena *memory, int threads);
 
 void *arena_copy(arena *memory, const void *source, size_t bytes);
 /* A terminated copy of `length` bytes. */

@@ -32,6 +32,7 @@ static lanner_status prepare(backend *self, node *layer, lanner_error *error) {
 
 static lanner_status finish_preparing(backend *self, lanner_error *error) {
     cpu_backend *cpu = (cpu_backend *)self;
+    arena_fill_pages(&cpu->weights, cpu->target.threads);
     const lanner_status status = pack_queued(&cpu->target, &cpu->queued, error);
     arena_release(&cpu->queued.memory);
     self->weight_bytes = cpu->weights.bytes;
@@ -61,6 +62,7 @@ static workspace *borrow_workspace(cpu_backend *cpu, size_t bytes) {
     }
     arena memory = {0};
     char *data = arena_pages(&memory, bytes);
+    arena_fill_pages(&memory, cpu->target.threads);
     room = data ? ARENA_NEW(&memory, workspace, 1) : NULL;
     if (room) *room = (workspace){memory, NULL, data, bytes};
     else arena_release(&memory);

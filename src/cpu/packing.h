@@ -15,6 +15,7 @@ typedef struct packing {
     float *packed;
     arena *store;
     float *derived[MAX_DERIVED_FORMS];
+    atomic_size_t pieces_left;
     atomic_bool has_special; /* a weight that is infinite or NaN */
     balance balance;         /* has its arrays if the weights are to be balanced */
 } packing;

@@ -228,6 +228,7 @@ float *derived_weights(lowering *lower, const node *layer, int form, int64_t flo
     if (!ready || !build_ok(lower->build)) return NULL;
     *is_new = !ready->derived[form];
     if (*is_new) ready->derived[form] = arena_pages(ready->store, (size_t)floats * sizeof(float));
+    arena_fill_pages(ready->store, lower->target->threads);
     if (!ready->derived[form]) build_check(lower->build, out_of_memory(lower->build->error));
     return ready->derived[form];
 }
@@ -318,35 +319,35 @@ typedef struct {
 
 typedef struct {
     piece *pieces;
-    size_t count, threads;
+    size_t count;
     atomic_bool failed;
 } piece_list;
 
 static void pack_piece(void *context, size_t index, int worker) {
     (void)worker;
     piece_list *list = context;
-    /* Threads work far apart, as two that touched one new huge page would both clear it. */
-    const size_t number =
-        index % list->threads * (size_t)divide_up((int64_t)list->count, (int64_t)list->threads) +
-        index / list->threads;
-    if (number >= list->count) return;
-    const piece *part = &list->pieces[number];
+    /* The last layers are usually the largest, and balancing one is a single thread's work. */
+    const piece *part = &list->pieces[list->count - 1 - index];
     packing *job = part->job;
-    const weight_format format = job->layout.format;
-    if (format == BYTE_WEIGHTS) pack_bytes(job, part->panels);
-    else if (format != FLOAT_WEIGHTS && !pack_halves(job, part->panels)) list->failed = true;
     size_t bytes = 0;
-    for (int64_t i = part->panels.begin; i < part->panels.end; i++) {
-        if (format == FLOAT_WEIGHTS &&
-            !pack_part(job, job->weights->data, job->packed, i, part->rows))
-            job->has_special = true;
+    for (int64_t i = part->panels.begin; i < part->panels.end; i++)
         bytes += (size_t)(range_length(panel_columns(&job->layout, i % job->layout.panels)) *
                           range_length(part->rows)) *
                  job->source.element_size;
-    }
     const char *first = first_source(job, job->weights->data, part->panels.begin, part->rows.begin);
-    if (job->weights->constant == CONSTANT_MAPPED && bytes >= SMALLEST_RELEASED_BYTES)
-        release_mapped(first, bytes);
+    const bool is_mapped =
+        job->weights->constant == CONSTANT_MAPPED && bytes >= SMALLEST_RELEASED_BYTES;
+    if (is_mapped) expect_mapped(first, bytes);
+    const weight_format format = job->layout.format;
+    if (format == BYTE_WEIGHTS) pack_bytes(job, part->panels);
+    else if (format != FLOAT_WEIGHTS && !pack_halves(job, part->panels)) list->failed = true;
+    for (int64_t i = part->panels.begin; format == FLOAT_WEIGHTS && i < part->panels.end; i++)
+        if (!pack_part(job, job->weights->data, job->packed, i, part->rows))
+            job->has_special = true;
+    if (is_mapped) release_mapped(first, bytes);
+    if (--job->pieces_left > 0) return;
+    job->layout.is_finite = !job->has_special;
+    if (job->balance.depth_factors && format == FLOAT_WEIGHTS) balance_panels(job, job->packed);
 }
 
 static bool add_pieces(arena *memory, piece_list *list, packing *job) {
@@ -365,6 +366,7 @@ static bool add_pieces(arena *memory, piece_list *list, packing *job) {
         for (int64_t row = 0; row < depth; row += row_step) {
             list->pieces = arena_grow(memory, list->pieces, list->count, sizeof(piece));
             if (!list->pieces) return false;
+            job->pieces_left++;
             list->pieces[list->count++] = (piece){
                 job, {panel, MIN(panel + panel_step, total)}, {row, MIN(row + row_step, depth)}};
         }
@@ -381,25 +383,14 @@ void balance_panels(packing *job, float *panels) {
         layout->balance = &job->balance;
 }
 
-static void balance_job(void *context, size_t index, int worker) {
-    (void)worker;
-    packing *job = ((packing **)context)[index];
-    if (job->balance.depth_factors && job->layout.format == FLOAT_WEIGHTS)
-        balance_panels(job, job->packed);
-}
-
 lanner_status pack_queued(const cpu_target *target, packing_list *list, lanner_error *error) {
-    piece_list work = {.threads = 1};
+    piece_list work = {0};
     size_t bytes = 0;
     for (size_t i = 0; i < list->count; i++) {
         if (!add_pieces(&list->memory, &work, list->jobs[i])) return out_of_memory(error);
         bytes += packed_bytes(&list->jobs[i]->layout);
     }
-    work.threads = MIN((size_t)target->threads, bytes / PIECE_BYTES + 1);
-    team_for((int)work.threads, (size_t)round_up((int64_t)work.count, (int64_t)work.threads),
-             pack_piece, &work);
-    for (size_t i = 0; i < list->count; i++)
-        list->jobs[i]->layout.is_finite = !list->jobs[i]->has_special;
-    if (target->pairs) team_for((int)work.threads, list->count, balance_job, list->jobs);
+    team_for((int)MIN((size_t)target->threads, bytes / PIECE_BYTES + 1), work.count, pack_piece,
+             &work);
     return work.failed ? out_of_memory(error) : LANNER_OK;
 }

@@ -35,6 +35,8 @@ bool KERNEL(pack_panel)(const panel_packing *packing) {
     vf32 doubt = {0};
     const int64_t width = round_up(packing->columns, VF32_LANES), size = sizeof(float);
     const bool transposes = packing->column_stride != 1 && packing->columns > 1;
+    uintptr_t following =
+        (uintptr_t)packing->source + (uintptr_t)(packing->columns * packing->column_stride * size);
     for (int64_t k = 0; k < packing->depth; k += VF32_LANES) {
         const size_t depth = lanes_at(k, packing->depth);
         for (int64_t j = 0; j < packing->columns; j += VF32_LANES) {
@@ -44,6 +46,10 @@ bool KERNEL(pack_panel)(const panel_packing *packing) {
             const char *source = (const char *)packing->source +
                                  (k * packing->depth_stride + j * packing->column_stride) * size;
             float *panel = packing->panel + k * width + j;
+            /* The rows are more streams than the hardware follows. What lies after them is one. */
+            for (int i = 0; transposes && i < VF32_LANES * VF32_LANES * size;
+                 i += CACHE_LINE, following += CACHE_LINE)
+                __builtin_prefetch((const void *)following, 0, 2);
             if (transposes)
                 doubt += pack_transposed(panel, width, source, packing->column_stride * size, depth,
                                          columns, scale);
