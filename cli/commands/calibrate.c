@@ -9,7 +9,7 @@
 #include <string.h>
 
 static const char *table_path;
-static double most_percent;
+static double most_percent = 5;
 
 static const command_option options[] = {
     {"output", 'o', "FILE", "the table to write (default: MODEL, ending in .calibration)",
@@ -89,6 +89,7 @@ static void list_samples(calibration_run *work, text_list operands) {
 static int run(text_list operands) {
     const char *model = operands.items[0],
                *table = table_path ? table_path : default_table_path(model);
+    if (most_percent == 0) die_of_usage("--most-error: expected a number above 0");
     signal(SIGXFSZ, SIG_IGN); /* so that the library lives to remove a table that is cut short */
     calibration_run work = {{model, chosen_options()}, .report = {"lrl", .headed = true}};
     work.session.options.precision = "fp32";

@@ -81,6 +81,25 @@ def large_weights():
     return onnx_model(nodes, {"x": [1, 128, 8, 8]}, constants)
 
 
+def quantized():
+    def rounded(name):
+        yield node("QuantizeLinear", [name, "step", "zero"], [f"{name} bytes"])
+        yield node("DequantizeLinear", [f"{name} bytes", "step", "zero"], [f"{name} rounded"])
+
+    nodes = [
+        *rounded("x"),
+        node("DequantizeLinear", ["integers", "step"], ["w"]),
+        node("Conv", ["x rounded", "w"], ["z"], pads=[1] * 4),
+        *rounded("z"),
+        node("DynamicQuantizeLinear", ["z rounded"], ["bytes", "scale", "offset"]),
+        node("MatMulInteger", ["bytes", "matrix", "offset"], ["sums"]),
+        node("Cast", ["sums"], ["y"], to=TensorProto.FLOAT),
+    ]
+    constants = {"step": np.float32(0.05), "zero": np.uint8(128)}
+    constants |= {"integers": np.int8(noise(16, 16, 3, 3) * 3), "matrix": np.int8(noise(8, 5) * 9)}
+    return onnx_model(nodes, {"x": [1, 16, 8, 8]}, constants)
+
+
 def point_clouds():
     def point(kind, inputs, outputs, **attributes):
         return node(kind, inputs.split(), outputs.split(), domain="ai.lanner", **attributes)
@@ -108,6 +127,7 @@ def point_clouds():
     "make",
     [
         point_clouds,
+        quantized,
         control_flow,
         shapes_from_data,
         many_shapes_from_data,

@@ -69,6 +69,7 @@ def test_each_command_has_help_with_an_example():
         (["run", DIGITS, "--threads", "0"], '"0"'),
         (["run", DIGITS, "--threads", "1.5"], '"1.5"'),
         (["run", DIGITS], '"picture"'),
+        (["calibrate", DIGITS, "1", "--most-error", "0"], "above 0"),
         (["bench", DIGITS, "--format", "xml"], "xml"),
         (["bench", DIGITS, "--shape", "1,two"], "1,two"),
     ],
