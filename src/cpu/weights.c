@@ -292,11 +292,14 @@ lanner_status queue_weights(const cpu_target *target, arena *store, packing_list
 
     /* Layers that share their weights, as a graph's branches do, share the packed form too. */
     char key[160];
-    const int length = snprintf(key, sizeof key, "%p %p %p %lld %lld %lld", (const void *)weights,
-                                (const void *)(described.zeros ? described.zeros : described.scale),
-                                (const void *)layer->op, (long long)described.layout.groups,
-                                (long long)described.layout.columns,
-                                (long long)described.source.strides[described.source.rank - 1]);
+    const bool has_groups =
+        layer->op != &matmul_operator && layer->op != &quantized_matmul_operator;
+    const int64_t groups = has_groups ? ((const convolution_settings *)layer->settings)->groups : 1;
+    const int length =
+        snprintf(key, sizeof key, "%p %p %p %lld %lld %lld", (const void *)weights,
+                 (const void *)(described.zeros ? described.zeros : described.scale),
+                 (const void *)layer->op, (long long)groups, (long long)described.layout.columns,
+                 (long long)described.source.strides[described.source.rank - 1]);
     if ((layer->prepared = find_name(&list->by_source, key))) return LANNER_OK;
 
     packing *job = arena_copy(store, &described, sizeof described);

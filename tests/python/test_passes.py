@@ -129,6 +129,12 @@ def test_layers_that_share_weights_keep_their_own_scales():
     g.check(*(g.Mul(g.Conv(x, weights), g.weights(5, 1, 1)) for _ in range(2)), g.Conv(x, weights))
 
 
+def test_weights_may_serve_a_plain_and_a_depthwise_layer():
+    g = Graph()
+    weights = g.weights(40, 1, 3, 3)
+    g.check(g.Conv(g.Conv(g.input(1, 1, 7, 7), weights), weights, group=40))
+
+
 def test_moves_that_cancel_and_repeated_work_cost_nothing():
     g = Graph()
     x = g.input(2, 3, 4)
