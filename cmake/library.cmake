@@ -26,6 +26,13 @@ set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 file(GLOB_RECURSE cold_sources src/import/*.c src/vulkan/*.c)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
+# GCC vectorises a choice between floats only if comparing them cannot trap.
+set_source_files_properties(src/cpu/kernels/casts.c src/cpu/kernels/mixed.c src/ops/kernels/totals.c
+                            PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+
+# The vector vocabulary has no fused multiply-add of float64, so the compiler may make its own.
+set_source_files_properties(src/cpu/kernels/wide_product.c PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+
 add_library(lanner_objects OBJECT ${sources})
 target_include_directories(lanner_objects PRIVATE include src)
 set(objects $<TARGET_OBJECTS:lanner_objects>)

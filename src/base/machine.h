@@ -38,6 +38,9 @@ lanner_status choose_isa(instruction_set *isa, lanner_error *error);
 #define DOT_VARIANTS VARIANTS
 #endif
 
+/* The variant of a kernel for an instruction set. */
+#define PICK(name, isa) ((__typeof__(&name##_portable)[ISA_COUNT])VARIANTS(name))[isa]
+
 /* Whether the set's dot products of bytes, and of bfloat16, may be used. A kernels/dot_*.c file is
  * compiled once more for them. LANNER_ISA withholds them as avx2, avx512bw and asimd. */
 bool has_byte_dot(instruction_set isa);

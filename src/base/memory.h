@@ -8,6 +8,9 @@
 /* Uninitialised memory aligned to a cache line, or NULL. Release it with free(). */
 void *allocate_aligned(size_t bytes);
 
+/* Lets a large block that is about to be filled take a few huge pages, not thousands of faults. */
+void prefer_huge_pages(void *data, size_t bytes);
+
 /* Bytes of RAM in the machine. */
 size_t physical_memory(void);
 

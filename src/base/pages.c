@@ -13,6 +13,16 @@
 #define SMALL_ARENA_BYTES ((size_t)512 << 10) /* up to here a huge page would be mostly waste */
 #define PAGE_RUN_BYTES ((size_t)32 << 20)
 
+void prefer_huge_pages(void *data, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    const size_t gap = -(uintptr_t)data & (HUGE_PAGE - 1);
+    if (bytes >= gap + HUGE_PAGE)
+        madvise((char *)data + gap, (bytes - gap) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+#else
+    (void)data, (void)bytes;
+#endif
+}
+
 static page_run *add_run(arena *memory, size_t bytes) {
     const int64_t length = round_up((int64_t)MAX(bytes, PAGE_RUN_BYTES), HUGE_PAGE);
     const size_t mapped = (size_t)(length + HUGE_PAGE);
@@ -23,9 +33,7 @@ static page_run *add_run(arena *memory, size_t bytes) {
     if (mapping == MAP_FAILED) return NULL;
     char *start = mapping + (-(uintptr_t)mapping & (HUGE_PAGE - 1));
     *run = (page_run){memory->runs, mapping, mapped, start, start, start + length};
-#ifdef MADV_HUGEPAGE
-    madvise(start, (size_t)length, MADV_HUGEPAGE);
-#endif
+    prefer_huge_pages(start, (size_t)length);
     return memory->runs = run;
 }
 

@@ -140,7 +140,7 @@ static view place_value(lowering *lower, const value *tensor, axis_order order, 
                         bool dense, int depth) {
     value_facts *facts = &lower->values[tensor->index];
     view result;
-    const size_t port = dense && !facts->port ? port_after_reshape(lower, tensor) : facts->port;
+    const size_t port = facts->port ? facts->port : port_after_reshape(lower, tensor);
     if (port) {
         result = dense_view(lower, tensor, IN_OUTPUT, port - 1);
         if (has_layout(&result, order, dense)) return facts->view = result;

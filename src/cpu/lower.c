@@ -10,6 +10,7 @@
 #include "ops/rank.h"
 #include "ops/recurrent.h"
 #include "ops/reduce.h"
+#include "ops/sample.h"
 
 static const struct {
     const operator_record *op;
@@ -18,6 +19,7 @@ static const struct {
     {&convolution_operator, convolution_steps},
     {&deconvolution_operator, deconvolution_steps},
     {&matmul_operator, matmul_steps},
+    {&matmul_operator, wide_product_steps},
     {&pool_operator, pool_steps},
     {&quantized_convolution_operator, quantized_convolution_steps},
     {&quantized_matmul_operator, quantized_matmul_steps},
@@ -38,6 +40,7 @@ static const struct {
     {&pad_operator, pad_steps},
     {&gather_operator, gather_steps},
     {&resample_operator, resample_steps},
+    {&pixel_sample_operator, sample_steps},
     {&reduce_operator, reduce_steps},
     {&softmax_operator, softmax_steps},
     {&local_response_operator, local_response_steps},
@@ -49,6 +52,8 @@ static const struct {
     {&binary_operator, mixed_steps},
     {&cast_operator, mixed_steps},
     {&where_operator, mixed_steps},
+    {&quantize_operator, mixed_steps},
+    {&dequantize_operator, mixed_steps},
 };
 
 step *add_step(lowering *lower, const char *kernel, step_function *run, const void *settings,
@@ -78,6 +83,7 @@ step *add_step(lowering *lower, const char *kernel, step_function *run, const vo
 typedef struct {
     const node *node;
     int threads;
+    instruction_set isa;
 } reference_step;
 
 static lanner_status run_reference_step(const task *work) {
@@ -89,7 +95,8 @@ static lanner_status run_reference_step(const task *work) {
                            work->scratch,
                            settings->threads,
                            work->rows.begin,
-                           work->rows.end};
+                           work->rows.end,
+                           settings->isa};
     return self->op->reference(&call, work->error);
 }
 
@@ -120,7 +127,7 @@ static void lower_to_reference(lowering *lower, const node *self) {
     step *added = add_dense_step(lower, kernel, run_reference_step, settings, split.parts);
     if (!added) return;
     if (self->op->split) added->cell_cost = split.cycles;
-    *settings = (reference_step){self, lower->target->threads};
+    *settings = (reference_step){self, lower->target->threads, lower->target->isa};
     added->scratch_bytes = node_scratch_bytes(self);
     added->exact_denormals = true;
 }

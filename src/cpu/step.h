@@ -94,9 +94,7 @@ typedef struct {
     lanner_step report;
 } step;
 
-/* The variant of a kernel for an instruction set. */
-#define PICK(name, isa) ((__typeof__(&name##_portable)[ISA_COUNT])VARIANTS(name))[isa]
-/* The same for a cpu_target, with its dot-product instructions if it has them. */
+/* As PICK() for a cpu_target, with its dot-product instructions if it has them. */
 #define PICK_DOT(name, target)                                                                     \
     ((target)->has_dot                                                                             \
          ? ((__typeof__(&name##_portable)[ISA_COUNT])DOT_VARIANTS(name))[(target)->isa]            \

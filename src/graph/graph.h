@@ -6,6 +6,7 @@
 #ifndef LANNER_GRAPH_GRAPH_H
 #define LANNER_GRAPH_GRAPH_H
 
+#include "base/machine.h"
 #include "base/memory.h"
 #include "base/sizes.h"
 #include "base/tensor.h"
@@ -48,9 +49,10 @@ typedef struct {
     const node *node;
     const void *const *inputs; /* NULL where the input is absent */
     void *const *outputs;
-    void *scratch;      /* of the size that the operator asked for */
-    int threads;        /* for a kernel that shares out its own work; 0 stands for 1 */
-    int64_t begin, end; /* the parts to do, of an operator that has `split` */
+    void *scratch;       /* of the size that the operator asked for */
+    int threads;         /* for a kernel that shares out its own work; 0 stands for 1 */
+    int64_t begin, end;  /* the parts to do, of an operator that has `split` */
+    instruction_set isa; /* for inner loops under kernels/ */
 } operands;
 
 /* Parts of a node's work that threads may do in any order, each thread with its own scratch. */

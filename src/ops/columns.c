@@ -1,29 +1,10 @@
 /* The records of Col2Im and of MaxPool's indices. */
 #include "ops/columns.h"
 
-#include "base/simd/simd.h"
 #include "ops/checks.h"
-#include "ops/elements.h"
+#include "ops/kernels/totals.h"
 
 #include <string.h>
-
-/* The position of a window among `counts` of them, and of its taps that lie inside the image. */
-typedef struct {
-    int64_t origin[MAX_SPATIAL_RANK];
-    index_range taps[MAX_SPATIAL_RANK];
-} placed_window;
-
-static placed_window place_window(const window *frame, const value *image, const value *windows,
-                                  int64_t index) {
-    placed_window placed;
-    for (int axis = MAX_SPATIAL_RANK - 1; axis >= 0; index /= spatial_size(windows, axis--)) {
-        placed.origin[axis] =
-            index % spatial_size(windows, axis) * frame->stride[axis] - frame->before[axis];
-        placed.taps[axis] = indices_inside(placed.origin[axis], frame->dilation[axis],
-                                           frame->kernel[axis], spatial_size(image, axis));
-    }
-    return placed;
-}
 
 /* Slides the window over the node's output, which gives the arrangement of the columns. */
 static lanner_status arrange_windows(const node *self, window *frame, value *windows,
@@ -61,20 +42,6 @@ static lanner_status fold_shape(node *self, lanner_error *error) {
     return LANNER_OK;
 }
 
-static void add_run(const operands *call, int64_t target, int64_t step, int64_t source,
-                    int64_t count) {
-    const lanner_type type = call->node->inputs[0]->type;
-    int64_t i = 0;
-    for (; type == LANNER_FLOAT32 && step == 1 && count - i >= VF32_LANES; i += VF32_LANES) {
-        float *sums = (float *)call->outputs[0] + target + i;
-        vf32_store(sums, vf32_load(sums) + vf32_load((const float *)call->inputs[0] + source + i));
-    }
-    for (; i < count; i++)
-        set_real(type, call->outputs[0], target + i * step,
-                 real_at(type, call->outputs[0], target + i * step) +
-                     real_at(type, call->inputs[0], source + i));
-}
-
 /* Adds one tap of every window, a row of the input, to its image. */
 static void add_column_row(const operands *call, const window *frame, const value *windows,
                            int64_t row) {
@@ -86,31 +53,47 @@ static void add_column_row(const operands *call, const window *frame, const valu
         inside[axis] = indices_inside(origin[axis], frame->stride[axis],
                                       spatial_size(windows, axis), spatial_size(image, axis));
     }
-    /* The last real axis makes the runs. */
-    const int last = frame->rank - 1;
-    const int64_t count = inside[last].end - inside[last].begin;
-    inside[last].end = inside[last].begin + 1;
-    for (int64_t i = inside[0].begin; i < inside[0].end; i++)
-        for (int64_t j = inside[1].begin; j < inside[1].end; j++) {
-            const int64_t position[MAX_SPATIAL_RANK] = {i, j, inside[2].begin};
-            int64_t source = row, target = map;
-            for (int axis = 0; axis <= last; axis++) {
-                source = source * windows->shape[axis + 2] + position[axis];
-                target = target * image->shape[axis + 2] + origin[axis] +
-                         position[axis] * frame->stride[axis];
-            }
-            add_run(call, target, frame->stride[last], source, count);
-        }
+    /* From the last real axis back, they make the columns, the rows and the planes. */
+    int64_t source = row, target = map, counts[MAX_SPATIAL_RANK] = {1, 1, 1};
+    int64_t from[MAX_SPATIAL_RANK] = {0}, to[MAX_SPATIAL_RANK] = {0};
+    for (int axis = 0; axis < frame->rank; axis++) {
+        const int back = frame->rank - 1 - axis;
+        counts[back] = inside[axis].end - inside[axis].begin;
+        if (!counts[back]) return;
+        source = source * windows->shape[axis + 2] + inside[axis].begin;
+        target = target * image->shape[axis + 2] + origin[axis] +
+                 inside[axis].begin * frame->stride[axis];
+        from[back] = shape_product(windows->shape, axis + 3, image->rank);
+        to[back] = shape_product(image->shape, axis + 3, image->rank) *
+                   (counts[back] > 1 ? frame->stride[axis] : 1);
+    }
+    const int64_t size = (int64_t)lanner_type_size(image->type);
+    for (int64_t plane = 0; plane < counts[2]; plane++) PICK(add_rows, call->isa)
+    (&(added_rows){image->type, (char *)call->outputs[0] + (target + plane * to[2]) * size,
+                   (const char *)call->inputs[0] + (source + plane * from[2]) * size, counts[1],
+                   counts[0], to[1], to[0], from[1]});
+}
+
+/* Each part is one map of the output. */
+static work_split map_split(const node *self) {
+    const int64_t maps = shape_product(self->outputs[0]->shape, 0, 2);
+    return (work_split){maps, (self->op == &fold_operator ? 0.5 : 8) *
+                                  (double)self->inputs[0]->count / (double)maps};
 }
 
 static lanner_status fold_reference(const operands *call, lanner_error *error) {
     window frame = ((const fold_settings *)call->node->settings)->window;
-    const value *input = call->node->inputs[0];
+    const value *image = call->node->outputs[0];
     value windows;
     TRY(arrange_windows(call->node, &frame, &windows, error));
-    memset(call->outputs[0], 0, value_bytes(call->node->outputs[0]));
-    for (int64_t row = 0; row < input->shape[0] * input->shape[1]; row++)
-        add_column_row(call, &frame, &windows, row);
+    const int64_t taps = shape_product(frame.kernel, 0, frame.rank);
+    const size_t bytes =
+        (size_t)shape_product(image->shape, 2, image->rank) * lanner_type_size(image->type);
+    for (int64_t map = call->begin; map < call->end; map++) {
+        memset((char *)call->outputs[0] + (size_t)map * bytes, 0, bytes);
+        for (int64_t tap = 0; tap < taps; tap++)
+            add_column_row(call, &frame, &windows, map * taps + tap);
+    }
     return LANNER_OK;
 }
 
@@ -119,6 +102,7 @@ const operator_record fold_operator = {.name = "Col2Im",
                                        .required_inputs = 1,
                                        .shape = fold_shape,
                                        .reference = fold_reference,
+                                       .split = map_split,
                                        .keeps_items_apart = only_first_input_varies};
 
 static lanner_status pool_index_shape(node *self, lanner_error *error) {
@@ -127,22 +111,46 @@ static lanner_status pool_index_shape(node *self, lanner_error *error) {
     return LANNER_OK;
 }
 
-/* Within the map that starts at `first`; -1 if the window holds only padding. */
-static int64_t best_cell(const operands *call, const placed_window *placed, int64_t first) {
-    const window *frame = &((const pool_settings *)call->node->settings)->window;
-    const value *image = call->node->inputs[0];
-    int64_t best = -1;
-    double largest = 0;
-    for (int64_t i = placed->taps[0].begin; i < placed->taps[0].end; i++)
-        for (int64_t j = placed->taps[1].begin; j < placed->taps[1].end; j++)
-            for (int64_t k = placed->taps[2].begin; k < placed->taps[2].end; k++) {
-                int64_t cell = placed->origin[0] + i * frame->dilation[0];
-                cell = cell * spatial_size(image, 1) + placed->origin[1] + j * frame->dilation[1];
-                cell = cell * spatial_size(image, 2) + placed->origin[2] + k * frame->dilation[2];
-                const double x = real_at(image->type, call->inputs[0], first + cell);
-                if (best < 0 || x > largest) best = cell, largest = x;
+/* A window's taps inside the image, as offsets within a map. */
+typedef struct {
+    int64_t first, counts[MAX_SPATIAL_RANK], steps[MAX_SPATIAL_RANK];
+} placed_window;
+
+/* Returns false if the window holds only padding. */
+static bool place_window(const window *frame, const value *image, const value *windows,
+                         int64_t index, placed_window *placed) {
+    placed->first = 0;
+    int64_t pitch = 1;
+    for (int axis = MAX_SPATIAL_RANK - 1; axis >= 0; index /= spatial_size(windows, axis--)) {
+        const int64_t origin =
+            index % spatial_size(windows, axis) * frame->stride[axis] - frame->before[axis];
+        const index_range taps = indices_inside(origin, frame->dilation[axis], frame->kernel[axis],
+                                                spatial_size(image, axis));
+        placed->counts[axis] = taps.end - taps.begin;
+        if (!placed->counts[axis]) return false;
+        placed->first += (origin + taps.begin * frame->dilation[axis]) * pitch;
+        placed->steps[axis] = placed->counts[axis] > 1 ? frame->dilation[axis] * pitch : 0;
+        pitch *= spatial_size(image, axis);
+    }
+    return true;
+}
+
+/* The first of the largest cells. `map` is the offset of the map. */
+INLINE int64_t best_cell(lanner_type type, const void *x, int64_t map,
+                         const placed_window *placed) {
+    const int64_t *counts = placed->counts, *steps = placed->steps;
+    int64_t best = map + placed->first;
+    double largest = real_at(type, x, best);
+    for (int64_t k = 0; k < counts[0]; k++)
+        for (int64_t j = 0; j < counts[1]; j++)
+            for (int64_t i = 0; i < counts[2]; i++) {
+                const int64_t cell =
+                    map + placed->first + k * steps[0] + j * steps[1] + i * steps[2];
+                const double next = real_at(type, x, cell);
+                best += (cell - best) & -(int64_t)(next > largest); /* with no branch to guess */
+                largest = MAX(next, largest);
             }
-    return best;
+    return best - map;
 }
 
 static int64_t column_major_cell(const value *image, int64_t cell) {
@@ -159,9 +167,13 @@ static lanner_status pool_index_reference(const operands *call, lanner_error *er
     const int64_t count = shape_product(output->shape, 2, output->rank),
                   area = shape_product(input->shape, 2, input->rank);
     for (int64_t i = 0; i < count; i++) {
-        const placed_window placed = place_window(&settings->pool.window, input, output, i);
-        for (int64_t map = 0; map < output->shape[0] * output->shape[1]; map++) {
-            int64_t cell = best_cell(call, &placed, map * area);
+        placed_window placed;
+        const bool has_cells = place_window(&settings->pool.window, input, output, i, &placed);
+        for (int64_t map = call->begin; map < call->end; map++) {
+            int64_t cell = !has_cells ? -1
+                           : input->type == LANNER_FLOAT32
+                               ? best_cell(LANNER_FLOAT32, call->inputs[0], map * area, &placed)
+                               : best_cell(input->type, call->inputs[0], map * area, &placed);
             if (settings->column_major && cell >= 0) cell = column_major_cell(input, cell);
             ((int64_t *)call->outputs[0])[map * count + i] = cell < 0 ? -1 : map * area + cell;
         }
@@ -173,4 +185,5 @@ const operator_record pool_index_operator = {.name = "MaxPoolIndices",
                                              .settings_size = sizeof(pool_index_settings),
                                              .required_inputs = 1,
                                              .shape = pool_index_shape,
-                                             .reference = pool_index_reference};
+                                             .reference = pool_index_reference,
+                                             .split = map_split};

@@ -32,27 +32,10 @@ void write_real(lanner_type type, void *data, size_t index, double number) {
 
 int64_t read_integer(lanner_type type, const void *data, size_t index) {
     if (type_is_float(type)) return saturate(LANNER_INT64, read_real(type, data, index));
-    switch (type) {
-    case LANNER_BOOL: return ((const uint8_t *)data)[index] != 0;
-    case LANNER_UINT8: return ((const uint8_t *)data)[index];
-    case LANNER_INT8: return ((const int8_t *)data)[index];
-    case LANNER_UINT16: return ((const uint16_t *)data)[index];
-    case LANNER_INT16: return ((const int16_t *)data)[index];
-    case LANNER_UINT32: return ((const uint32_t *)data)[index];
-    case LANNER_INT32: return ((const int32_t *)data)[index];
-    default: return ((const int64_t *)data)[index];
-    }
+    return integer_at(type, data, (int64_t)index);
 }
 
 void write_integer(lanner_type type, void *data, size_t index, int64_t number) {
-    if (type_is_float(type) || type == LANNER_BOOL) {
-        write_real(type, data, index, (double)number);
-        return;
-    }
-    switch (lanner_type_size(type)) {
-    case 1: ((uint8_t *)data)[index] = (uint8_t)number; break;
-    case 2: ((uint16_t *)data)[index] = (uint16_t)number; break;
-    case 4: ((uint32_t *)data)[index] = (uint32_t)number; break;
-    default: ((int64_t *)data)[index] = number;
-    }
+    if (type_is_float(type)) write_real(type, data, index, (double)number);
+    else set_integer(type, data, (int64_t)index, number);
 }

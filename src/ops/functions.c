@@ -3,8 +3,6 @@
 
 #include "ops/elements.h"
 
-#include <math.h>
-
 static double clip(double x, double low, double high) {
     const double raised = x < low ? low : x;
     return raised > high ? high : raised;
@@ -37,10 +35,7 @@ double apply_unary(const unary_settings *settings, double x) {
     case UNARY_LOG: return log(x);
     case UNARY_EXPM1: return expm1(x);
     case UNARY_LOG1P: return log1p(x);
-    case UNARY_SQRT: return sqrt(x);
     case UNARY_RECIPROCAL: return 1 / x;
-    case UNARY_NEGATE: return -x;
-    case UNARY_ABS: return fabs(x);
     case UNARY_FLOOR: return floor(x);
     case UNARY_CEIL: return ceil(x);
     case UNARY_ROUND: return nearbyint(x);
@@ -56,7 +51,7 @@ double apply_unary(const unary_settings *settings, double x) {
     case UNARY_ASINH: return asinh(x);
     case UNARY_ACOSH: return acosh(x);
     case UNARY_ATANH: return atanh(x);
-    default: return x;
+    default: return simple_unary(settings->function, x);
     }
 }
 
@@ -68,37 +63,19 @@ static double modulo(double a, double b) {
 
 double apply_binary(binary_function function, double a, double b) {
     switch (function) {
-    case BINARY_ADD: return a + b;
-    case BINARY_SUBTRACT: return a - b;
-    case BINARY_MULTIPLY: return a * b;
-    case BINARY_DIVIDE: return a / b;
-    case BINARY_MAX: return a > b || isnan(a) ? a : b;
-    case BINARY_MIN: return a < b || isnan(a) ? a : b;
     case BINARY_PRELU: return a < 0 ? a * b : a;
     case BINARY_POWER: return pow(a, b);
     case BINARY_MODULO: return modulo(a, b);
     case BINARY_REMAINDER: return fmod(a, b);
     case BINARY_ATAN2: return atan2(a, b);
-    case BINARY_EQUAL: return a == b;
-    case BINARY_LESS: return a < b;
-    case BINARY_LESS_OR_EQUAL: return a <= b;
-    default: return NAN;
+    default: return simple_binary(function, a, b);
     }
 }
-
-static bool is_less(lanner_type type, int64_t a, int64_t b) {
-    return type == LANNER_UINT64 ? (uint64_t)a < (uint64_t)b : a < b;
-}
-
-static int64_t negate(int64_t x) { return (int64_t) - (uint64_t)x; }
 
 int64_t apply_integer_unary(const unary_settings *settings, lanner_type type, int64_t x) {
-    switch (settings->function) {
-    case UNARY_NEGATE: return negate(x);
-    case UNARY_ABS: return is_less(type, x, 0) ? negate(x) : x;
-    case UNARY_NOT: return type == LANNER_BOOL ? !x : ~x;
-    default: break;
-    }
+    const unary_function function = settings->function;
+    if (function == UNARY_NEGATE || function == UNARY_ABS || function == UNARY_NOT)
+        return simple_integer_unary(function, type, x);
     /* A result that equals the argument keeps the digits that a double has no room for. */
     const double real = type == LANNER_UINT64 ? (double)(uint64_t)x : (double)x;
     const double result = apply_unary(settings, real);
@@ -113,43 +90,10 @@ static int64_t integer_power(lanner_type type, int64_t base, int64_t exponent) {
     return (int64_t)result;
 }
 
-static int64_t integer_division(binary_function function, lanner_type type, int64_t a, int64_t b) {
-    const bool quotient = function == BINARY_DIVIDE;
-    if (b == 0) return 0;
-    if (type == LANNER_UINT64)
-        return (int64_t)(quotient ? (uint64_t)a / (uint64_t)b : (uint64_t)a % (uint64_t)b);
-    if (b == -1) return quotient ? negate(a) : 0; /* the lowest integer would trap */
-    if (quotient) return a / b;
-    const int64_t rest = a % b;
-    return function == BINARY_MODULO && rest && (rest < 0) != (b < 0) ? rest + b : rest;
-}
-
-static int64_t shift_right(lanner_type type, int64_t a, uint64_t bits) {
-    if (is_less(type, a, 0)) return a >> MIN(bits, 63);
-    return bits < 64 ? (int64_t)((uint64_t)a >> bits) : 0;
-}
-
 int64_t apply_integer_binary(binary_function function, lanner_type type, int64_t a, int64_t b) {
-    const uint64_t left = (uint64_t)a, right = (uint64_t)b;
     switch (function) {
-    case BINARY_ADD: return (int64_t)(left + right);
-    case BINARY_SUBTRACT: return (int64_t)(left - right);
-    case BINARY_MULTIPLY: return (int64_t)(left * right);
-    case BINARY_DIVIDE:
-    case BINARY_MODULO:
-    case BINARY_REMAINDER: return integer_division(function, type, a, b);
-    case BINARY_MAX: return is_less(type, a, b) ? b : a;
-    case BINARY_MIN: return is_less(type, a, b) ? a : b;
-    case BINARY_PRELU: return is_less(type, a, 0) ? (int64_t)(left * right) : a;
+    case BINARY_PRELU: return is_less(type, a, 0) ? (int64_t)((uint64_t)a * (uint64_t)b) : a;
     case BINARY_POWER: return integer_power(type, a, b);
-    case BINARY_AND: return a & b;
-    case BINARY_OR: return a | b;
-    case BINARY_XOR: return a ^ b;
-    case BINARY_SHIFT_LEFT: return right < 64 ? (int64_t)(left << right) : 0;
-    case BINARY_SHIFT_RIGHT: return shift_right(type, a, right);
-    case BINARY_EQUAL: return a == b;
-    case BINARY_LESS: return is_less(type, a, b);
-    case BINARY_LESS_OR_EQUAL: return !is_less(type, b, a);
-    default: return 0;
+    default: return simple_integer_binary(function, type, a, b);
     }
 }

@@ -18,10 +18,14 @@ static inline uint64_t real_key(double x) {
     return isnan(x) ? UINT64_MAX : bits ^ ((uint64_t)((int64_t)bits >> 63) | SIGN_BIT);
 }
 
+INLINE uint64_t key_at(lanner_type type, const void *data, int64_t index) {
+    if (type == LANNER_FLOAT32 || type == LANNER_FLOAT64 || type_is_half(type))
+        return real_key(real_at(type, data, index));
+    return (uint64_t)integer_at(type, data, index) ^ (type == LANNER_UINT64 ? 0 : SIGN_BIT);
+}
+
 uint64_t order_key(lanner_type type, const void *data, int64_t index) {
-    if (type_is_float(type)) return real_key(real_at(type, data, index));
-    return (uint64_t)read_integer(type, data, (size_t)index) ^
-           (type == LANNER_UINT64 ? 0 : SIGN_BIT);
+    return key_at(type, data, index);
 }
 
 static bool is_worse(ranked a, ranked b) {
@@ -74,6 +78,23 @@ static int64_t skip_worse(const float *row, int64_t at, int64_t size, float boun
     return at;
 }
 
+INLINE int64_t skip_worse_integers(lanner_type type, const void *data, int64_t first, int64_t at,
+                                   int64_t size, int64_t bound, bool smallest) {
+    enum { GROUP = 8 };
+    const int64_t flip = smallest ? -1 : 0, limit = integer_at(type, data, first + bound) ^ flip;
+    for (; size - at > GROUP; at += GROUP) {
+        int32_t is_better = 0;
+        for (int64_t i = 0; i < GROUP; i++)
+            is_better |=
+                type == LANNER_INT32
+                    ? (int32_t)(integer_at(type, data, first + at + i) ^ flip) > (int32_t)limit
+                    : (integer_at(type, data, first + at + i) ^ flip) > limit;
+        if (is_better) break;
+    }
+    while (at + 1 < size && (integer_at(type, data, first + at) ^ flip) <= limit) at++;
+    return at;
+}
+
 /* Leaves the best of `size` elements, `step` apart, as a heap in the scratch. */
 static void select_best(const operands *call, int64_t first, int64_t step, int64_t size) {
     const top_settings *top = call->node->settings;
@@ -84,11 +105,16 @@ static void select_best(const operands *call, int64_t first, int64_t step, int64
     for (int64_t i = 0; i < top->count; i++)
         heap[i] = (ranked){order_key(type, call->inputs[0], first + i * step) ^ flip, i};
     make_heap(heap, (size_t)top->count);
-    const float *floats = type == LANNER_FLOAT32 ? call->inputs[0] : NULL;
+    const void *x = call->inputs[0];
     for (int64_t i = top->count; i < size; i++) {
-        if (floats && step == 1)
-            i = skip_worse(floats + first, i, size, floats[first + heap->index], top->smallest);
-        const uint64_t key = order_key(type, call->inputs[0], first + i * step) ^ flip;
+        if (step == 1 && type == LANNER_FLOAT32)
+            i = skip_worse((const float *)x + first, i, size,
+                           ((const float *)x)[first + heap->index], top->smallest);
+        else if (step == 1 && type == LANNER_INT64)
+            i = skip_worse_integers(LANNER_INT64, x, first, i, size, heap->index, top->smallest);
+        else if (step == 1 && type == LANNER_INT32)
+            i = skip_worse_integers(LANNER_INT32, x, first, i, size, heap->index, top->smallest);
+        const uint64_t key = key_at(type, x, first + i * step) ^ flip;
         if (key > heap->key) sift_down(heap, (size_t)top->count, 0, (ranked){key, i});
     }
 }

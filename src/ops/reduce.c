@@ -4,6 +4,7 @@
 #include "ops/checks.h"
 #include "ops/elements.h"
 #include "ops/functions.h"
+#include "ops/kernels/totals.h"
 #include "ops/movement.h"
 #include "ops/walk.h"
 
@@ -60,41 +61,55 @@ static accumulator identity_of(reduce_function function, lanner_type type) {
     return (accumulator){.integer = type == LANNER_BOOL ? identity > 0 : saturate(type, identity)};
 }
 
-static void reduce_run(const operands *call, binary_function step, const walker *walk) {
-    const lanner_type type = call->node->inputs[0]->type;
-    const bool real = type_is_float(type);
-    for (int64_t i = 0; i < walk->length; i++) {
-        accumulator *total = (accumulator *)call->scratch + walk->offset[1] + i * walk->step[1];
-        const int64_t index = walk->offset[0] + i;
-        if (real) total->real = apply_binary(step, total->real, input_element(call, 0, index));
-        else
-            total->integer = apply_integer_binary(
-                step, type, total->integer, read_integer(type, call->inputs[0], (size_t)index));
-    }
+/* The parts are the indices along this axis: the first that the output keeps, if there is one. */
+static int divided_axis(const value *output) {
+    int axis = 0;
+    while (axis < output->rank && output->shape[axis] == 1) axis++;
+    return axis;
+}
+
+static work_split reduce_split(const node *self) {
+    const value *output = self->outputs[0];
+    const int axis = divided_axis(output);
+    const int64_t parts = axis < output->rank ? output->shape[axis] : 1;
+    return (work_split){parts, 0.5 * (double)self->inputs[0]->count / (double)parts + 10};
+}
+
+static void divide_totals(const total_run *run, int64_t divisor) {
+    for (accumulator *total = run->totals; total < run->totals + run->count; total++)
+        if (type_is_float(run->type)) total->real /= (double)divisor;
+        else total->integer = integer_division(BINARY_DIVIDE, run->type, total->integer, divisor);
 }
 
 static lanner_status reduce_reference(const operands *call, lanner_error *error) {
     (void)error;
     const reduce_function function = ((const reduce_settings *)call->node->settings)->function;
-    const value *input = call->node->inputs[0], *output = call->node->outputs[0];
-    const lanner_type type = input->type;
-    const accumulator identity = identity_of(function, type);
-    accumulator *totals = call->scratch;
-    for (size_t i = 0; i < output->count; i++) totals[i] = identity;
-    const placement arrays[] = {dense_placement(input->rank, input->shape),
-                                broadcast_placement(output->rank, output->shape, input->rank)};
-    walker walk;
-    for (bool more = first_run(&walk, input->rank, input->shape, arrays, 2); more;
-         more = next_run(&walk))
-        reduce_run(call, reductions[function].step, &walk);
-    for (size_t i = 0; i < output->count; i++) {
-        const int64_t divisor =
-            function == REDUCE_MEAN ? (int64_t)(input->count / output->count) : 1;
-        if (type_is_float(type)) set_output(call, (int64_t)i, totals[i].real / (double)divisor);
-        else
-            write_integer(type, call->outputs[0], i,
-                          apply_integer_binary(BINARY_DIVIDE, type, totals[i].integer, divisor));
+    const value *output = call->node->outputs[0];
+    value part = *call->node->inputs[0];
+    placement arrays[] = {dense_placement(part.rank, part.shape),
+                          broadcast_placement(output->rank, output->shape, part.rank)};
+    const int axis = divided_axis(output);
+    if (axis < part.rank) {
+        part.shape[axis] = call->end - call->begin;
+        arrays[0].offset = call->begin * arrays[0].strides[axis];
     }
+    const int64_t size = (int64_t)lanner_type_size(part.type),
+                  each = shape_product(output->shape, axis + 1, output->rank);
+    const total_run all = {call->scratch, part.type, (call->end - call->begin) * each};
+    const accumulator identity = identity_of(function, part.type);
+    for (int64_t i = 0; i < all.count; i++) all.totals[i] = identity;
+    walker walk;
+    for (bool more = first_run(&walk, part.rank, part.shape, arrays, 2); more;
+         more = next_run(&walk)) {
+        /* A part that is one column wide is walked down that column. */
+        const int64_t length = walk.step[0] == 1 ? walk.length : 1;
+        for (int64_t i = 0; i < walk.length; i += length) PICK(join_totals, call->isa)
+        (&(total_run){all.totals + walk.offset[1] + i * walk.step[1], part.type, length},
+         (const char *)call->inputs[0] + (walk.offset[0] + i * walk.step[0]) * size,
+         reductions[function].step, walk.step[1] == 0);
+    }
+    if (function == REDUCE_MEAN) divide_totals(&all, (int64_t)(part.count / output->count));
+    PICK(store_totals, call->isa)(&all, (char *)call->outputs[0] + call->begin * each * size);
     return LANNER_OK;
 }
 
@@ -108,6 +123,7 @@ const operator_record reduce_operator = {.name = "Reduce",
                                          .shape = reduce_shape,
                                          .reference = reduce_reference,
                                          .scratch_bytes = reduce_scratch,
+                                         .split = reduce_split,
                                          .keeps_items_apart = reduce_keeps_items};
 
 value *emit_reduce(builder *build, reduce_function function, value *x, unsigned axes, bool keep) {

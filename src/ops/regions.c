@@ -2,13 +2,12 @@
 #include "ops/sample.h"
 
 #include "ops/checks.h"
-#include "ops/elements.h"
+#include "ops/kernels/totals.h"
 #include "ops/movement.h"
 #include "ops/pixels.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 #define MAX_SAMPLES 4096 /* along one axis of a bin */
 
@@ -81,27 +80,50 @@ static index_range whole_cells(const extent *along, int64_t bin) {
                          (int64_t)fmin(fmax(end, 0), (double)along->size)};
 }
 
-/* Each of these two pools into the output's pixel `target`, or returns false if the bin is empty.
- * `first` is the item's first pixel. */
-static bool pool_cells(const operands *call, int64_t first, int64_t target, index_range rows,
-                       index_range columns) {
+/* Leaves the largest of each channel in the scratch. */
+static void take_largest_cells(const operands *call, int64_t first, index_range rows,
+                               index_range columns) {
+    const value *x = call->node->inputs[0];
+    const total_run largest = {call->scratch, x->type, x->shape[3]};
+    const int64_t bytes = largest.count * (int64_t)lanner_type_size(x->type);
+    for (int64_t i = 0; i < largest.count; i++) largest.totals[i].real = -INFINITY;
+    for (int64_t row = rows.begin; row < rows.end; row++)
+        for (int64_t column = columns.begin; column < columns.end; column++)
+            PICK(join_totals, call->isa)
+    (&largest, (const char *)call->inputs[0] + (first + row * x->shape[2] + column) * bytes,
+     BINARY_MAX, false);
+}
+
+/* The same for the average of each channel that is the bin's own. */
+static void average_cells(const operands *call, int64_t first, int64_t target, index_range rows,
+                          index_range columns) {
     const value *x = call->node->inputs[0], *y = call->node->outputs[0];
-    const bool is_max = ((const region_settings *)call->node->settings)->mode == REGION_WHOLE_CELLS;
     const double cells = (double)((rows.end - rows.begin) * (columns.end - columns.begin));
     const int64_t bins = y->shape[1] * y->shape[2];
     for (int64_t i = 0; i < y->shape[3]; i++) {
-        const int64_t channel = is_max ? i : i * bins + target % bins;
-        double result = is_max ? -INFINITY : 0;
+        double sum = 0;
         for (int64_t row = rows.begin; row < rows.end; row++)
-            for (int64_t column = columns.begin; column < columns.end; column++) {
-                const double cell =
-                    real_at(x->type, call->inputs[0],
-                            (first + row * x->shape[2] + column) * x->shape[3] + channel);
-                result = is_max ? fmax(result, cell) : result + cell / cells;
-            }
-        set_real(x->type, call->outputs[0], target * y->shape[3] + i, result);
+            for (int64_t column = columns.begin; column < columns.end; column++)
+                sum += real_at(x->type, call->inputs[0],
+                               (first + row * x->shape[2] + column) * x->shape[3] + i * bins +
+                                   target % bins);
+        ((accumulator *)call->scratch)[i].real = sum / cells;
     }
-    return rows.begin < rows.end && columns.begin < columns.end;
+}
+
+/* This and pool_samples() pool into the output's pixel `target`, or return false if the bin is
+ * empty. `first` is the item's first pixel. */
+static bool pool_cells(const operands *call, int64_t first, int64_t target, index_range rows,
+                       index_range columns) {
+    const value *y = call->node->outputs[0];
+    if (rows.begin >= rows.end || columns.begin >= columns.end) return false;
+    if (((const region_settings *)call->node->settings)->mode == REGION_WHOLE_CELLS)
+        take_largest_cells(call, first, rows, columns);
+    else average_cells(call, first, target, rows, columns);
+    PICK(store_totals, call->isa)
+    (&(total_run){call->scratch, y->type, y->shape[3]},
+     (char *)call->outputs[0] + target * y->shape[3] * (int64_t)lanner_type_size(y->type));
+    return true;
 }
 
 /* The extent as one bin sees it. */
@@ -164,7 +186,8 @@ static void pool_region(const operands *call, int64_t region, int64_t item, cons
     for (int64_t bin = 0; bin < bins; bin++) {
         const int64_t row = bin / settings->width, column = bin % settings->width,
                       target = region * bins + bin;
-        if (settings->mode == REGION_MAX) fill_pixel(call, target, -INFINITY);
+        if (settings->mode < REGION_WHOLE_CELLS)
+            fill_pixel(call, target, settings->mode == REGION_MAX ? -INFINITY : 0);
         const extent seen[] = {for_bin(settings, axes[0], row), for_bin(settings, axes[1], column)};
         const bool filled = settings->mode >= REGION_WHOLE_CELLS
                                 ? pool_cells(call, first, target, whole_cells(&axes[0], row),
@@ -174,12 +197,21 @@ static void pool_region(const operands *call, int64_t region, int64_t item, cons
     }
 }
 
+static size_t region_scratch(const node *self) {
+    return self->outputs[0]->count ? (size_t)self->outputs[0]->shape[3] * sizeof(accumulator) : 0;
+}
+
+static work_split region_split(const node *self) {
+    const value *y = self->outputs[0];
+    return (work_split){y->shape[0],
+                        (double)(y->shape[1] * y->shape[2]) * (100 + 2 * (double)y->shape[3])};
+}
+
 static lanner_status region_reference(const operands *call, lanner_error *error) {
     const node *self = call->node;
     const region_settings *settings = self->settings;
     const value *x = self->inputs[0], *regions = self->inputs[1], *items = self->inputs[2];
-    memset(call->outputs[0], 0, value_bytes(self->outputs[0]));
-    for (int64_t region = 0; region < regions->shape[0]; region++) {
+    for (int64_t region = call->begin; region < call->end; region++) {
         float box[4];
         for (int i = 0; i < 4; i++)
             box[i] = (float)real_at(regions->type, call->inputs[1], region * 4 + i);
@@ -203,7 +235,9 @@ static lanner_status region_reference(const operands *call, lanner_error *error)
 static const operator_record pixel_region_operator = {.name = "Regions",
                                                       .settings_size = sizeof(region_settings),
                                                       .shape = region_shape,
-                                                      .reference = region_reference};
+                                                      .reference = region_reference,
+                                                      .scratch_bytes = region_scratch,
+                                                      .split = region_split};
 
 static void expand_regions(builder *build, const node *self, value **outputs) {
     if (build_check(build, check_regions(self, build->error)))

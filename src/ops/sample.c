@@ -114,13 +114,13 @@ static bool sample_keeps_items(const node *self) {
     return !is_constant(self->inputs[0]) && !is_constant(self->inputs[1]);
 }
 
-static const operator_record pixel_sample_operator = {.name = "GridSample",
-                                                      .settings_size = sizeof(sample_settings),
-                                                      .required_inputs = 2,
-                                                      .shape = sample_shape,
-                                                      .reference = sample_reference,
-                                                      .split = sample_split,
-                                                      .keeps_items_apart = sample_keeps_items};
+const operator_record pixel_sample_operator = {.name = "GridSample",
+                                               .settings_size = sizeof(sample_settings),
+                                               .required_inputs = 2,
+                                               .shape = sample_shape,
+                                               .reference = sample_reference,
+                                               .split = sample_split,
+                                               .keeps_items_apart = sample_keeps_items};
 
 static void expand_sample(builder *build, const node *self, value **outputs) {
     if (build_check(build, check_images(self, build->error)))
@@ -179,25 +179,28 @@ value *emit_deformed_convolution(builder *build, convolution_settings settings,
     }
     const int64_t taps = shape_product(weights->shape, 2, weights->rank),
                   lots = batch * offset_groups;
-    const int64_t windows = shape_product(output.shape, 2, output.rank),
-                  depth = weights->shape[1] * taps;
+    const int64_t windows = shape_product(output.shape, 2, output.rank);
     value *grid = emit_reshape(build, emit_cast(build, offsets, LANNER_FLOAT32),
                                SHAPE(lots, taps, x->rank - 2, windows));
     grid = emit_binary(build, BINARY_ADD, grid,
                        resting_positions(build, &settings.window, &output, taps));
     value grouped = *x;
     grouped.shape[0] = lots, grouped.shape[1] = channels / offset_groups;
-    value *columns =
+    value *samples =
         emit(build, &sample_operator, &(sample_settings){RESIZE_LINEAR, .in_cells = true},
              INPUTS(emit_reshape(build, x, x->rank, grouped.shape),
-                    emit_transpose(build, grid, (int[]){0, 1, 3, 2})));
-    if (mask)
-        columns = emit_binary(build, BINARY_MULTIPLY, columns,
-                              emit_reshape(build, mask, SHAPE(lots, 1, taps, windows)));
+                    emit_transpose(build, grid, (int[]){0, 3, 1, 2})));
+    if (mask) {
+        mask = emit_reshape(build, mask, SHAPE(lots, 1, taps, windows));
+        samples = emit_binary(build, BINARY_MULTIPLY, samples,
+                              emit_transpose(build, mask, (int[]){0, 1, 3, 2}));
+    }
+    /* Each window's samples follow one another, so a convolution along that line weighs them. */
+    const convolution_settings along = {.window.stride = {taps}, .groups = groups};
     value *y =
-        emit(build, &matmul_operator, NULL,
-             INPUTS(emit_reshape(build, weights, SHAPE(groups, weights->shape[0] / groups, depth)),
-                    emit_reshape(build, columns, SHAPE(batch, groups, depth, windows))));
-    return emit_channel_affine(build, emit_reshape(build, y, output.rank, output.shape), NULL,
-                               bias);
+        emit(build, &convolution_operator, &along,
+             INPUTS(emit_reshape(build, samples, SHAPE(batch, channels, windows * taps)),
+                    emit_reshape(build, weights, SHAPE(weights->shape[0], weights->shape[1], taps)),
+                    bias));
+    return emit_reshape(build, y, output.rank, output.shape);
 }

@@ -16,6 +16,8 @@ typedef struct {
     bool in_cells; /* coordinates are indices, outermost first, and do not run from -1 to 1 */
 } sample_settings;
 extern const operator_record sample_operator;
+/* What that expands to: the same with channels last. */
+extern const operator_record pixel_sample_operator;
 
 /* DeformConv; all inputs must have shapes, and the bias and mask may be NULL. Offsets are [batch,
  * offset groups * taps * spatial axes, output...], and the mask the same without the axes. */

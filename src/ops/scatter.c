@@ -5,6 +5,7 @@
 #include "ops/checks.h"
 #include "ops/elements.h"
 #include "ops/functions.h"
+#include "ops/kernels/totals.h"
 #include "ops/movement.h"
 #include "ops/walk.h"
 
@@ -140,13 +141,15 @@ value *emit_tuple_offsets(builder *build, const value *x, int shared, value *ind
 
 static lanner_status scatter_shape(node *self, lanner_error *error) {
     const value *input = self->inputs[0], *indices = self->inputs[1], *updates = self->inputs[2];
-    TRY(expect_axis(self, 0, error));
     TRY(expect_type(self, indices, "the indices", LANNER_INT64, error));
     TRY(expect_type(self, updates, "the updates", input->type, error));
     const size_t count =
         size_product(indices->count, (size_t)shape_product(input->shape, 1, input->rank));
     TRY(expect_elements(self, updates, "the updates", (int64_t)MIN(count, INT64_MAX), error));
     keep_shape(self);
+    if (!input->rank)
+        set_shape(self->outputs[0], input->type,
+                  SHAPE(((const scatter_settings *)self->settings)->zeros));
     return LANNER_OK;
 }
 
@@ -167,21 +170,42 @@ static void combine_row(const operands *call, int64_t target, int64_t source, in
                                                read_integer(type, updates, (size_t)source)));
 }
 
-static lanner_status scatter_reference(const operands *call, lanner_error *error) {
-    const value *input = call->node->inputs[0];
-    const int64_t rows = input->shape[0], length = shape_product(input->shape, 1, input->rank);
-    const size_t row_bytes = (size_t)length * lanner_type_size(input->type);
-    memcpy(call->outputs[0], call->inputs[0], value_bytes(input));
-    for (size_t i = 0; i < call->node->inputs[1]->count; i++) {
-        const int64_t row = ((const int64_t *)call->inputs[1])[i];
+typedef enum { REPLACES_WORDS, ADDS_WORDS, ANY_UPDATE } update_kind;
+
+/* Inlined for updates of single elements of the usual size. */
+INLINE lanner_status apply_updates(const operands *call, update_kind kind, lanner_error *error) {
+    const scatter_settings *settings = call->node->settings;
+    const value *x = call->node->outputs[0];
+    const int64_t rows = x->shape[0], count = (int64_t)call->node->inputs[1]->count,
+                  length = shape_product(x->shape, 1, x->rank), *indices = call->inputs[1];
+    const int64_t bytes = kind == ANY_UPDATE ? length * (int64_t)lanner_type_size(x->type) : 4;
+    char *output = call->outputs[0];
+    const char *updates = call->inputs[2];
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t row = indices[i];
         if (row < 0 || row >= rows) return refuse_index(call->node, row, 0, rows, error);
-        if (((const scatter_settings *)call->node->settings)->combines)
-            combine_row(call, row * length, (int64_t)i * length, length);
-        else
-            memcpy((char *)call->outputs[0] + (size_t)row * row_bytes,
-                   (const char *)call->inputs[2] + i * row_bytes, row_bytes);
+        char *target = output + row * bytes;
+        const char *update = updates + i * bytes;
+        if (kind == ADDS_WORDS) *(float *)target += *(const float *)update;
+        else if (kind == REPLACES_WORDS || !settings->combines)
+            memcpy(target, update, (size_t)bytes);
+        else if (settings->function == BINARY_ADD && x->type == LANNER_FLOAT32)
+            PICK(add_rows, call->isa)(&(added_rows){x->type, target, update, 1, length, 0, 1});
+        else combine_row(call, row * length, i * length, length);
     }
     return LANNER_OK;
+}
+
+static lanner_status scatter_reference(const operands *call, lanner_error *error) {
+    const scatter_settings *settings = call->node->settings;
+    const value *x = call->node->outputs[0];
+    if (call->node->inputs[0]->rank) memcpy(call->outputs[0], call->inputs[0], value_bytes(x));
+    else memset(call->outputs[0], 0, value_bytes(x));
+    const bool has_words = value_bytes(x) == 4 * (size_t)x->shape[0];
+    if (has_words && !settings->combines) return apply_updates(call, REPLACES_WORDS, error);
+    if (has_words && settings->function == BINARY_ADD && x->type == LANNER_FLOAT32)
+        return apply_updates(call, ADDS_WORDS, error);
+    return apply_updates(call, ANY_UPDATE, error);
 }
 
 const operator_record scatter_operator = {.name = "Scatter",

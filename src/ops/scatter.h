@@ -17,6 +17,7 @@ value *emit_tuple_offsets(builder *build, const value *x, int shared, value *ind
 typedef struct {
     bool combines; /* else a later update replaces an earlier one */
     binary_function function;
+    int64_t zeros; /* if x is a scalar, it stands for a vector of so many zeros */
 } scatter_settings;
 
 /* Inputs: x, int64 indices along its first axis, and a row of updates for each index. */

@@ -7,7 +7,6 @@
 #include "ops/random.h"
 #include "ops/rank.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -157,12 +156,8 @@ static scored_box read_box(const float *box, bool centred) {
                             box[1] - box[3] / 2,
                             box[0] + box[2] / 2,
                             box[1] + box[3] / 2};
-    return (scored_box){0,
-                        0,
-                        fminf(box[1], box[3]),
-                        fminf(box[0], box[2]),
-                        fmaxf(box[1], box[3]),
-                        fmaxf(box[0], box[2])};
+    return (scored_box){
+        0, 0, MIN(box[1], box[3]), MIN(box[0], box[2]), MAX(box[1], box[3]), MAX(box[0], box[2])};
 }
 
 static lanner_status suppression_reference(const operands *call, lanner_error *error) {

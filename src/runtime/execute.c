@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* From this size on, malloc often gives fresh pages to each run. */
+#define LARGE_TENSOR_BYTES ((size_t)8 << 20)
+
 /* Tensors, some of whose data is ours to free or to pass on. */
 typedef struct {
     lanner_tensor *tensors;
@@ -21,8 +24,11 @@ lanner_status allocate_tensor(const execution *run, lanner_tensor *tensor) {
     tensor->data = NULL;
     TRY(count_elements(tensor->type, tensor->rank, tensor->shape,
                        run->model->settings.memory_budget, &count, run->error));
-    tensor->data = allocate_aligned(count * lanner_type_size(tensor->type));
-    return tensor->data ? LANNER_OK : out_of_memory(run->error);
+    const size_t bytes = count * lanner_type_size(tensor->type);
+    tensor->data = allocate_aligned(bytes);
+    if (!tensor->data) return out_of_memory(run->error);
+    if (bytes >= LARGE_TENSOR_BYTES) prefer_huge_pages(tensor->data, bytes);
+    return LANNER_OK;
 }
 
 void free_tensors(lanner_tensor *tensors, size_t count) {

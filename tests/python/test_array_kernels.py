@@ -7,14 +7,16 @@ from hypothesis import strategies as st
 
 import lanner
 from graphs import Graph, each_instruction_set
+from support import noise
 
-SPECIAL = [0, -0.0, 0.5, -0.5, 1, -1, 1.5, 2.5, 88.7, -103, np.inf, -np.inf, np.nan, 3e38, -3e38]
+SPECIAL = [0, -0.0, 0.9999999, 1.0000001, 89.2, 0.5, -0.5, 1, -1, 1.5, 2.5, 88.7, -103, np.inf, -np.inf, np.nan, 3e38, -3e38]
 MAGNITUDES = np.geomspace(1e-20, 1e9, 1500)
 NUMBERS = np.float32([*SPECIAL, *MAGNITUDES, *-MAGNITUDES, *np.linspace(-20, 20, 2001)])
 # The absolute error allowed, where a function crosses zero or its tail is approximated.
 FLOORS = {"Gelu": 2e-7, "HardSigmoid": 1e-7, "HardSwish": 3e-7, "Sin": 1e-9, "Cos": 1e-9}
 FUNCTIONS = """Abs Ceil Celu Cos Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log Mish Neg
-    Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Softsign Sqrt Tan Tanh ThresholdedRelu"""
+    Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Softsign Sqrt Tan Tanh ThresholdedRelu
+    Acos Acosh Asin Asinh Atan Atanh Cosh Sinh"""
 
 
 def check_each_number(g, y, floor=0.0):
@@ -45,7 +47,7 @@ SHAPES = st.lists(SIZES, min_size=1, max_size=4).filter(lambda shape: np.prod(sh
 def scattered(g, draw, shape, dtype=np.float32):
     """A value of this shape that lies in memory transposed, strided or reversed."""
     order = draw(st.permutations(range(len(shape))))
-    steps = [draw(st.sampled_from([1, 1, 1, 2, -1])) for _ in shape]
+    steps = [draw(st.sampled_from([1, 1, 1, 1, 2, 3, -1, -2])) for _ in shape]
     whole = np.array(shape) * np.abs(steps)
     data = np.random.default_rng(len(g.feeds)).uniform(-9, 9, whole[np.argsort(order)])
     x = g.Transpose(g.input(data=data.astype(dtype)), perm=order)
@@ -78,7 +80,7 @@ def test_reductions_and_softmax(data, shape, name):
 
 
 @settings(max_examples=150)
-@given(st.data(), SHAPES, st.sampled_from([np.float32, np.float32, np.int8, np.float16, np.int64]))
+@given(st.data(), SHAPES, st.sampled_from([np.float32, np.float32, np.int8, np.int8, np.float16, np.int64]))
 def test_movement(data, shape, dtype):
     g, rank = Graph(), len(shape)
     x, axis = scattered(g, data.draw, shape, dtype), data.draw(st.integers(0, rank - 1))
@@ -97,3 +99,46 @@ def test_resizing(data, shape, mode):
     g = Graph()
     sizes = [data.draw(st.sampled_from([size, size, 2 * size, 5])) for size in shape]
     g.check(g.Resize(scattered(g, data.draw, shape), "", "", sizes, mode=mode), threads=2)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+@pytest.mark.parametrize("width", [2, 3, 4, 5, 8])
+def test_short_rows(dtype, width):
+    g, count = Graph(), 203
+    x = g.input(data=(noise(count, width) * 20 + 128).astype(dtype))
+    planes = g.input(data=(noise(width, count) * 20 + 128).astype(dtype))
+    outputs = [g.Transpose(x), g.Transpose(planes), g.Slice(x, [1], [width], [1])]
+    outputs += [g.Slice(x, [-1], [-999], [axis], [-1]) for axis in (0, 1)]
+    outputs += [g.Expand(g.Slice(x, [0], [1], [axis]), [count, width]) for axis in (0, 1)]
+    outputs += [g.Slice(planes, [1], [count], [1], [width]), g.ArgMax(x, axis=1)]
+    g.check(*outputs, threads=2, tolerance=0)
+
+
+@pytest.mark.parametrize("size", [2, 7, 16, 45, 4000])
+def test_softmax_of_numbers_that_are_not_finite(size):
+    g, data = Graph(), noise(40, size) * 9
+    data[np.arange(30), np.arange(30) % size] = np.repeat([np.nan, np.inf, -np.inf], 10)
+    data[30] = -np.inf
+    x = g.input(data=data)
+    g.check(g.Softmax(x), g.LogSoftmax(x))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 16, 37])
+@pytest.mark.parametrize("outside", ["zeros", "border"])
+@pytest.mark.parametrize("aligns", [0, 1])
+def test_bilinear_samples(channels, outside, aligns):
+    g, image, grid = Graph(), noise(2, channels, 9, 14), noise(2, 13, 21, 2)
+    grid[0, 0, :5, 0] = grid[0, 1, :5, 1] = [np.nan, np.inf, -np.inf, 1e30, -3e9]
+    image[1, :, 0, 0] = np.nan
+    y = g.GridSample(g.input(data=image), g.input(data=grid), padding_mode=outside, align_corners=aligns)
+    assert "sample" in [step.kernel for step in g.check(y, threads=2)]
+
+
+@pytest.mark.parametrize("channels", [1, 2, 19])
+@pytest.mark.parametrize("kernel", [[3, 3], [5, 5], [13, 9], [4, 5, 3]])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_pools_that_are_separated_or_have_few_channels(channels, kernel, stride):
+    g, rank = Graph(), len(kernel)
+    x = g.input(2, channels, *[18, 41, 7][:rank])
+    window = {"kernel_shape": kernel, "strides": [stride] * rank, "pads": [1] * rank + [2] * rank}
+    g.check(g.MaxPool(x, ceil_mode=1, **window), g.AveragePool(x, **window), threads=2)

@@ -4,13 +4,14 @@
 #include "cpu/kernels/math.h"
 #include "ops/functions.h"
 
-/* Gives the lanes that a vector form does not cover their scalar definition: that of the sine or
- * the cosine of a, or else of a to the power b. */
+/* Gives the lanes that a vector form does not cover their scalar definition: that of the sine,
+ * cosine or tangent of a, or else of a to the power b. */
 INLINE vf32 mend_lanes(vf32 result, vi32 uncovered, unary_function function, vf32 a, vf32 b) {
     for (unsigned lanes = vi32_bits(uncovered); lanes; lanes &= lanes - 1) {
         const int i = __builtin_ctz(lanes);
         result[i] = function == UNARY_SIN   ? sinf(a[i])
                     : function == UNARY_COS ? cosf(a[i])
+                    : function == UNARY_TAN ? tanf(a[i])
                                             : powf(a[i], b[i]);
     }
     return result;
@@ -21,6 +22,30 @@ INLINE vf32 vf32_power(vf32 a, vf32 b) {
     const vf32 logarithm = b * vf32_log(a);
     return mend_lanes(vf32_exp(logarithm), ~((vf32_abs(logarithm) < 8) & (vf32_abs(b) < 8)),
                       UNARY_IDENTITY, a, b);
+}
+
+/* These share one loop. */
+static vf32 rare_vector(unary_function function, vf32 x) {
+    const vf32 size = vf32_abs(x), one = vf32_splat(1);
+    switch (function) {
+    case UNARY_TAN:
+        return mend_lanes(vf32_sine(x, 0) / vf32_sine(x, 0.5f), size > LARGEST_VECTOR_ANGLE,
+                          function, x, x);
+    case UNARY_ATAN: return vf32_atan2(x, one);
+    case UNARY_ASIN: return vf32_atan2(x, vf32_sqrt((1 - x) * (1 + x)));
+    case UNARY_ACOS: return vf32_atan2(vf32_sqrt((1 - x) * (1 + x)), x);
+    case UNARY_SINH:
+    case UNARY_COSH: {
+        /* By the half angle, whose exponential overflows only after the result does. */
+        const vf32 t = vf32_expm1(vf32_min(vf32_splat(60), size / 2)), half = (t + t / (t + 1)) / 2;
+        return function == UNARY_COSH ? 1 + 2 * half * half
+                                      : vf32_with_sign(half * (t + 1 + 1 / (t + 1)), x);
+    }
+    case UNARY_ASINH:
+        return vf32_with_sign(log1p_of_double(size, size + x * x / (1 + vf32_sqrt(1 + x * x))), x);
+    case UNARY_ACOSH: return log1p_of_double(x - 1, x - 1 + vf32_sqrt(x - 1) * vf32_sqrt(x + 1));
+    default: return vf32_with_sign(vf32_log1p(2 * size / (1 - size)) / 2, x);
+    }
 }
 
 INLINE vf32 unary_vector(unary_function function, vf32 x, vf32 alpha, vf32 beta) {
@@ -64,9 +89,10 @@ INLINE vf32 unary_vector(unary_function function, vf32 x, vf32 alpha, vf32 beta)
     case UNARY_NEGATE: return -x;
     case UNARY_ABS: return vf32_abs(x);
     case UNARY_ROUND: return vf32_round(x);
-    case UNARY_FLOOR: return vf32_round(x) - vf32_select(vf32_round(x) > x, one, zero);
-    case UNARY_CEIL: return -(vf32_round(-x) - vf32_select(vf32_round(-x) > -x, one, zero));
-    default: return x;
+    case UNARY_FLOOR: return vf32_floor(x);
+    case UNARY_CEIL: return -vf32_floor(-x);
+    case UNARY_IDENTITY: return x;
+    default: return rare_vector(function, x);
     }
 }
 
@@ -79,6 +105,7 @@ INLINE vf32 binary_vector(binary_function function, vf32 a, vf32 b) {
     case BINARY_MAX: return vf32_max_or_nan(a, b);
     case BINARY_MIN: return vf32_min_or_nan(a, b);
     case BINARY_POWER: return vf32_power(a, b);
+    case BINARY_ATAN2: return vf32_atan2(a, b);
     default: return vf32_select(a < 0, a * b, a);
     }
 }
@@ -125,16 +152,16 @@ INLINE void binary_rows(const elementwise_block *given, binary_function function
     }
 }
 
-static void scalar_rows(const elementwise_block *block, const unary_settings *unary,
-                        binary_function binary) {
-    for (int64_t row = 0; row < block->rows; row++) {
-        for (int64_t i = 0; i < block->columns; i++) {
-            const float a = block->a[row * block->a_pitch + i];
-            block->output[row * block->output_pitch + i] =
-                (float)(unary ? apply_unary(unary, a)
-                              : apply_binary(binary, a, block->b[row * block->b_pitch + i]));
-        }
-    }
+static void rare_rows(const elementwise_block *block, const unary_settings *settings) {
+    if (settings->function < UNARY_TAN) __builtin_unreachable();
+    unary_rows(block, settings, settings->function);
+}
+
+static void scalar_rows(const elementwise_block *block, binary_function function) {
+    for (int64_t row = 0; row < block->rows; row++)
+        for (int64_t i = 0; i < block->columns; i++)
+            block->output[row * block->output_pitch + i] = (float)apply_binary(
+                function, block->a[row * block->a_pitch + i], block->b[row * block->b_pitch + i]);
 }
 
 void KERNEL(unary_block)(const elementwise_block *block, const unary_settings *settings) {
@@ -171,7 +198,7 @@ void KERNEL(unary_block)(const elementwise_block *block, const unary_settings *s
     case UNARY_ROUND: unary_rows(block, settings, UNARY_ROUND); break;
     case UNARY_FLOOR: unary_rows(block, settings, UNARY_FLOOR); break;
     case UNARY_CEIL: unary_rows(block, settings, UNARY_CEIL); break;
-    default: scalar_rows(block, settings, BINARY_ADD);
+    default: rare_rows(block, settings);
     }
 }
 
@@ -185,6 +212,7 @@ void KERNEL(binary_block)(const elementwise_block *block, binary_function functi
     case BINARY_MIN: binary_rows(block, BINARY_MIN); break;
     case BINARY_PRELU: binary_rows(block, BINARY_PRELU); break;
     case BINARY_POWER: binary_rows(block, BINARY_POWER); break;
-    default: scalar_rows(block, NULL, function);
+    case BINARY_ATAN2: binary_rows(block, BINARY_ATAN2); break;
+    default: scalar_rows(block, function);
     }
 }

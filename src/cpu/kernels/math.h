@@ -20,6 +20,10 @@ INLINE vf32 vf32_with_sign(vf32 magnitude, vf32 sign) {
     return (vf32)((vi32)vf32_abs(magnitude) | ((vi32)sign & INT32_MIN));
 }
 
+INLINE vf32 vf32_floor(vf32 x) {
+    return vf32_round(x) - vf32_select(vf32_round(x) > x, vf32_splat(1), (vf32){0});
+}
+
 /* Highest power first. */
 INLINE vf32 polynomial(vf32 x, const float *coefficients, int count) {
     vf32 sum = vf32_splat(coefficients[0]);
@@ -87,6 +91,31 @@ INLINE vf32 vf32_sine(vf32 x, float half_turns) {
         __builtin_convertvector(x, wide) - __builtin_convertvector(n - half_turns, wide) * M_PI;
     const vf32 r = __builtin_convertvector(rest, vf32), y = r * polynomial(r * r, series, 7);
     return vf32_select(vf32_round(n * 0.5f) == n * 0.5f, y, -y);
+}
+
+/* The angle of the point (x, y), from -pi to pi. */
+INLINE vf32 vf32_atan2(vf32 y, vf32 x) {
+    static const float series[] = {-1.0f / 15, 1.0f / 13, -1.0f / 11, 1.0f / 9,
+                                   -1.0f / 7,  1.0f / 5,  -1.0f / 3,  1};
+    const vf32 a = vf32_abs(x), b = vf32_abs(y), one = vf32_splat(1), zero = {0};
+    const vi32 is_steep = b > a;
+    /* Equal sizes may be two zeros or two infinities. */
+    const vf32 slope = vf32_select(a == b, vf32_select(a > 0, one, zero),
+                                   vf32_select(is_steep, a, b) / vf32_select(is_steep, b, a));
+    /* Turned back by an eighth, every slope is within tan(pi / 8) of zero. */
+    const vi32 is_turned = slope > 0.414213562f;
+    const vf32 t = vf32_select(is_turned, (slope - 1) / (slope + 1), slope);
+    vf32 angle = vf32_fma(t, polynomial(t * t, series, 8),
+                          vf32_select(is_turned, vf32_splat((float)M_PI_4), zero));
+    angle = vf32_select(is_steep, (float)M_PI_2 - angle, angle);
+    return vf32_with_sign(vf32_select((vi32)x < 0, (float)M_PI - angle, angle), y);
+}
+
+/* log(1 + u), for a u that tends to 2 t but may have overflowed on the way. */
+INLINE vf32 log1p_of_double(vf32 t, vf32 u) {
+    const vi32 is_large = t > 0x1p20f;
+    return vf32_log1p(vf32_select(is_large, t, u)) +
+           vf32_select(is_large, vf32_splat((float)M_LN2), (vf32){0});
 }
 
 INLINE vf32 vf32_sigmoid(vf32 x) { return 1 / (1 + vf32_exp(-x)); }

@@ -1,193 +1,257 @@
-/* Widens each operand to float or int64, computes, and narrows the result. The loops go by whole
- * groups, which compilers turn into vector code. The last group overlaps the one before it, so
- * no loop works in place, and none is shorter than a group. */
+/* Brings each operand to its working type, computes, and narrows the result. The usual functions
+ * have a loop for each of those types; the others go through their scalar definitions. */
 #include "cpu/kernels/mixed.h"
 
-#include "base/half.h"
-#include "base/simd/simd.h"
+#include "cpu/kernels/casts.h"
+#include "cpu/kernels/rounding.h"
 #include "ops/elements.h"
 #include "ops/functions.h"
+#include "ops/quantize.h"
 
-#define GROUP 32
-#define EACH(i, count)                                                                             \
-    for (int64_t group = 0; group < (count); group += GROUP)                                       \
-        for (int64_t lane = 0, (i) = MIN(group, (count)-GROUP); lane < GROUP; lane++, (i)++)
+/* With a step of 0 there is one group of elements, all alike. */
+typedef struct {
+    const void *data;
+    int64_t step;
+} source;
 
-typedef union {
-    _Alignas(CACHE_LINE) float reals[MIXED_RUN];
-    int64_t integers[MIXED_RUN];
-} numbers;
+static void *spare_run(const mixed_run *run, size_t number) {
+    return (double *)run->scratch + number * MIXED_RUN;
+}
 
-INLINE void move_elements(char *target, int64_t to, const char *source, int64_t from, int64_t count,
+INLINE void move_elements(char *target, int64_t to, const char *origin, int64_t from, int64_t count,
                           int64_t size) {
     for (int64_t i = 0; i < count; i++)
-        memcpy(target + i * to * size, source + i * from * size, (size_t)size);
+        memcpy(target + i * to * size, origin + i * from * size, (size_t)size);
 }
 
-static void move(void *target, int64_t to, const void *source, int64_t from, int64_t count,
+static void move(void *target, int64_t to, const void *origin, int64_t from, int64_t count,
                  size_t size) {
-    if (to == 1 && from == 1) memcpy(target, source, (size_t)count * size);
-    else if (size == 1) move_elements(target, to, source, from, count, 1);
-    else if (size == 2) move_elements(target, to, source, from, count, 2);
-    else if (size == 4) move_elements(target, to, source, from, count, 4);
-    else move_elements(target, to, source, from, count, 8);
+    if (to == 1 && from == 1) memcpy(target, origin, (size_t)count * size);
+    else if (size == 1) move_elements(target, to, origin, from, count, 1);
+    else if (size == 2) move_elements(target, to, origin, from, count, 2);
+    else if (size == 4) move_elements(target, to, origin, from, count, 4);
+    else move_elements(target, to, origin, from, count, 8);
 }
 
-static void widen(numbers *restrict wide, const void *restrict data, lanner_type type, int64_t n) {
-    // clang-format off
-    switch (type) {
-    case LANNER_FLOAT16: EACH(i, n) wide->reals[i] = half_to_float(((const uint16_t *)data)[i]); break;
-    case LANNER_BFLOAT16: EACH(i, n) wide->reals[i] = bfloat_to_float(((const uint16_t *)data)[i]); break;
-    case LANNER_BOOL: EACH(i, n) wide->integers[i] = ((const uint8_t *)data)[i] != 0; break;
-    case LANNER_UINT8: EACH(i, n) wide->integers[i] = ((const uint8_t *)data)[i]; break;
-    case LANNER_INT8: EACH(i, n) wide->integers[i] = (int64_t)((const int8_t *)data)[i]; break;
-    case LANNER_UINT16: EACH(i, n) wide->integers[i] = ((const uint16_t *)data)[i]; break;
-    case LANNER_INT16: EACH(i, n) wide->integers[i] = ((const int16_t *)data)[i]; break;
-    case LANNER_UINT32: EACH(i, n) wide->integers[i] = ((const uint32_t *)data)[i]; break;
-    default: EACH(i, n) wide->integers[i] = ((const int32_t *)data)[i];
-    }
-    // clang-format on
+static void fill_group(void *target, const void *element, size_t size) {
+    uint64_t bits = 0;
+    move(&bits, 0, element, 0, 1, size);
+    for (size_t filled = size; filled < sizeof bits; filled *= 2) bits |= bits << 8 * filled;
+    for (int i = 0; i < GROUP; i++) ((uint64_t *)target)[i] = bits;
 }
-
-static void narrow(void *restrict data, const void *restrict wide, lanner_type type, int64_t n) {
-    const float *reals = wide;
-    const int64_t *integers = wide;
-    // clang-format off
-    switch (type) {
-    case LANNER_FLOAT32: EACH(i, n) ((float *)data)[i] = reals[i]; break;
-    case LANNER_FLOAT16: EACH(i, n) ((uint16_t *)data)[i] = float_to_half(reals[i]); break;
-    case LANNER_BFLOAT16: EACH(i, n) ((uint16_t *)data)[i] = float_to_bfloat(reals[i]); break;
-    case LANNER_BOOL: EACH(i, n) ((uint8_t *)data)[i] = integers[i] != 0; break;
-    case LANNER_UINT8:
-    case LANNER_INT8: EACH(i, n) ((uint8_t *)data)[i] = (uint8_t)integers[i]; break;
-    case LANNER_UINT16:
-    case LANNER_INT16: EACH(i, n) ((uint16_t *)data)[i] = (uint16_t)integers[i]; break;
-    case LANNER_UINT32:
-    case LANNER_INT32: EACH(i, n) ((uint32_t *)data)[i] = (uint32_t)integers[i]; break;
-    default: EACH(i, n) ((int64_t *)data)[i] = integers[i];
-    }
-    // clang-format on
-}
-
-static bool is_wide(lanner_type type) { return type == LANNER_FLOAT32 || type == LANNER_INT64; }
 
 static bool fills_groups(const mixed_run *run, size_t operand) {
     return run->steps[operand] == 1 && run->count >= GROUP;
 }
 
-/* Gives `n` floats or int64s: the input itself where it can, and else `wide`. */
-static const void *load(numbers *wide, const mixed_run *run, size_t input, int64_t n) {
+/* Gives the input in the working type `wanted`: its own, or int32 for bytes. A lone input has a
+ * step of 1. */
+static source load(const mixed_run *run, size_t input, lanner_type wanted, int64_t count) {
     const lanner_type type = run->node->inputs[input]->type;
-    const void *data = run->data[input];
-    if (run->steps[input] == 0 && type_is_float(type)) {
-        const float number = (float)read_real(type, data, 0);
-        EACH(i, n) wide->reals[i] = number;
-    } else if (run->steps[input] == 0) {
-        const int64_t number = read_integer(type, data, 0);
-        EACH(i, n) wide->integers[i] = number;
-    } else if (fills_groups(run, input)) {
-        if (is_wide(type)) return data;
-        widen(wide, data, type, n);
-    } else {
-        numbers staged, *packed = is_wide(type) ? wide : &staged;
-        memset(packed, 0, GROUP * sizeof(int64_t));
-        move(packed, 1, data, run->steps[input], run->count, lanner_type_size(type));
-        if (packed != wide) widen(wide, packed, type, n);
+    void *loaded = spare_run(run, input);
+    source x = {run->data[input], run->steps[input] || run->node->input_count == 1};
+    if (!fills_groups(run, input)) {
+        void *packed = type == wanted ? loaded : spare_run(run, MAX_MIXED_OPERANDS);
+        fill_group(packed, x.data, lanner_type_size(type));
+        if (x.step) move(packed, 1, x.data, run->steps[input], run->count, lanner_type_size(type));
+        x.data = packed;
     }
-    return wide;
+    if (type == wanted) return x;
+    if (type == LANNER_UINT8)
+        KERNEL(cast_run)(loaded, wanted, x.data, type, x.step ? count : GROUP);
+    else KERNEL(widen_run)(loaded, x.data, type, x.step ? count : GROUP);
+    return (source){loaded, x.step};
 }
 
-static void convert(void *restrict y, const void *restrict x, lanner_type to, int64_t n) {
-    if (type_is_float(to)) {
-        EACH(i, n)((float *)y)[i] = (float)((const int64_t *)x)[i];
-    } else if (to == LANNER_BOOL) {
-        EACH(i, n)((int64_t *)y)[i] = ((const float *)x)[i] != 0;
-    } else {
-        EACH(i, n)((int64_t *)y)[i] = saturate(to, ((const float *)x)[i]);
-    }
-}
+INLINE bool is_real(lanner_type type) { return type == LANNER_FLOAT32 || type == LANNER_FLOAT64; }
 
-static void compare_reals(uint8_t *restrict y, const float *restrict a, const float *restrict b,
-                          binary_function function, int64_t n) {
-    if (function == BINARY_EQUAL) EACH(i, n) y[i] = a[i] == b[i];
-    else if (function == BINARY_LESS) EACH(i, n) y[i] = a[i] < b[i];
-    else EACH(i, n) y[i] = a[i] <= b[i];
-}
-
-static void combine_integers(int64_t *restrict y, const int64_t *restrict a,
-                             const int64_t *restrict b, binary_function function, lanner_type type,
-                             int64_t n) {
-    // clang-format off
-    switch (function) {
-    case BINARY_ADD: EACH(i, n) y[i] = (int64_t)((uint64_t)a[i] + (uint64_t)b[i]); break;
-    case BINARY_SUBTRACT: EACH(i, n) y[i] = (int64_t)((uint64_t)a[i] - (uint64_t)b[i]); break;
-    case BINARY_MULTIPLY: EACH(i, n) y[i] = (int64_t)((uint64_t)a[i] * (uint64_t)b[i]); break;
-    case BINARY_AND: EACH(i, n) y[i] = a[i] & b[i]; break;
-    case BINARY_OR: EACH(i, n) y[i] = a[i] | b[i]; break;
-    case BINARY_EQUAL: EACH(i, n) y[i] = a[i] == b[i]; break;
-    case BINARY_LESS: EACH(i, n) y[i] = a[i] < b[i]; break;
-    case BINARY_LESS_OR_EQUAL: EACH(i, n) y[i] = a[i] <= b[i]; break;
-    default: for (int64_t i = 0; i < n; i++) y[i] = apply_integer_binary(function, type, a[i], b[i]);
-    }
-    // clang-format on
-}
-
-static void choose(void *restrict y, const int64_t *restrict condition, const void *restrict yes,
-                   const void *restrict no, lanner_type type, int64_t n) {
-    if (type_is_float(type)) {
-        EACH(i, n) {
-            const float first = ((const float *)yes)[i], second = ((const float *)no)[i];
-            ((float *)y)[i] = condition[i] ? first : second;
+INLINE void combine_with(void *restrict y, source a, source b, binary_function function,
+                         lanner_type type, int64_t count) {
+    const lanner_type result = function >= BINARY_EQUAL ? LANNER_BOOL : type;
+    EACH(first, lane, count) {
+        const int64_t i = first * a.step + lane, j = first * b.step + lane;
+        if (!is_real(type)) {
+            set_integer(result, y, first + lane,
+                        simple_integer_binary(function, type, integer_at(type, a.data, i),
+                                              integer_at(type, b.data, j)));
+            continue;
         }
-    } else {
-        EACH(i, n) {
-            const int64_t first = ((const int64_t *)yes)[i], second = ((const int64_t *)no)[i];
-            ((int64_t *)y)[i] = second ^ (-condition[i] & (first ^ second));
+        const double left = real_at(type, a.data, i), right = real_at(type, b.data, j);
+        if (result == LANNER_BOOL)
+            ((uint8_t *)y)[first + lane] = compare_reals(function, left, right);
+        else set_real(type, y, first + lane, simple_binary(function, left, right));
+    }
+}
+
+INLINE bool has_loop(binary_function function, lanner_type type) {
+    if (function >= BINARY_EQUAL) return true;
+    if (function >= BINARY_AND && function <= BINARY_XOR) return !is_real(type);
+    if (function == BINARY_SHIFT_LEFT || function == BINARY_SHIFT_RIGHT)
+        return !is_real(type) && type != LANNER_BOOL;
+    if (type == LANNER_BOOL || type == LANNER_FLOAT32) return false;
+    return function <= BINARY_MIN ||
+           (!is_real(type) && (function == BINARY_MODULO || function == BINARY_REMAINDER));
+}
+
+INLINE bool combine_type(void *y, source a, source b, binary_function function, lanner_type type,
+                         int64_t count) {
+    UNROLL
+    for (int each = 0; each <= BINARY_LESS_OR_EQUAL; each++)
+        if (has_loop(each, type) && each == (int)function) combine_with(y, a, b, each, type, count);
+    return has_loop(function, type);
+}
+
+static bool combine_quickly(void *restrict y, source a, source b, binary_function function,
+                            lanner_type type, int64_t count) {
+    switch (type) {
+    case LANNER_BOOL: return combine_type(y, a, b, function, LANNER_BOOL, count);
+    case LANNER_UINT8: return combine_type(y, a, b, function, LANNER_UINT8, count);
+    case LANNER_INT32: return combine_type(y, a, b, function, LANNER_INT32, count);
+    case LANNER_INT64: return combine_type(y, a, b, function, LANNER_INT64, count);
+    case LANNER_FLOAT32: return combine_type(y, a, b, function, LANNER_FLOAT32, count);
+    default: return combine_type(y, a, b, function, LANNER_FLOAT64, count);
+    }
+}
+
+static void combine(void *y, source a, source b, binary_function function, lanner_type type,
+                    int64_t count) {
+    if (combine_quickly(y, a, b, function, type, MAX(count, GROUP))) return;
+    for (int64_t i = 0; i < count; i++)
+        if (is_real(type))
+            set_real(type, y, i,
+                     apply_binary(function, real_at(type, a.data, i * a.step),
+                                  real_at(type, b.data, i * b.step)));
+        else
+            set_integer(type, y, i,
+                        apply_integer_binary(function, type, integer_at(type, a.data, i * a.step),
+                                             integer_at(type, b.data, i * b.step)));
+}
+
+INLINE void map_with(void *restrict y, const void *restrict x, unary_function function,
+                     lanner_type type, int64_t count) {
+    EACH(first, lane, count) {
+        const int64_t i = first + lane;
+        if (is_real(type)) set_real(type, y, i, simple_unary(function, real_at(type, x, i)));
+        else set_integer(type, y, i, simple_integer_unary(function, type, integer_at(type, x, i)));
+    }
+}
+
+INLINE bool map_type(void *y, const void *x, unary_function function, lanner_type type,
+                     int64_t count) {
+    if (function == UNARY_ABS) map_with(y, x, UNARY_ABS, type, count);
+    else if (function == UNARY_NEGATE) map_with(y, x, UNARY_NEGATE, type, count);
+    else if (function == UNARY_NOT && !is_real(type)) map_with(y, x, UNARY_NOT, type, count);
+    else if (function == UNARY_SQRT && is_real(type)) map_with(y, x, UNARY_SQRT, type, count);
+    else return false;
+    return true;
+}
+
+static bool map_quickly(void *restrict y, const void *restrict x, unary_function function,
+                        lanner_type type, int64_t count) {
+    switch (type) {
+    case LANNER_BOOL: return map_type(y, x, function, LANNER_BOOL, count);
+    case LANNER_UINT8: return map_type(y, x, function, LANNER_UINT8, count);
+    case LANNER_INT32: return map_type(y, x, function, LANNER_INT32, count);
+    case LANNER_INT64: return map_type(y, x, function, LANNER_INT64, count);
+    default: return map_type(y, x, function, LANNER_FLOAT64, count);
+    }
+}
+
+/* A function of integers saturates at the ends of `own`, the type that they came from. */
+static void map(void *y, const void *x, const unary_settings *settings, lanner_type own,
+                int64_t count) {
+    const lanner_type type = working_type(own);
+    if (map_quickly(y, x, settings->function, type, MAX(count, GROUP))) return;
+    for (int64_t i = 0; i < count; i++)
+        if (is_real(type)) set_real(type, y, i, apply_unary(settings, real_at(type, x, i)));
+        else set_integer(type, y, i, apply_integer_unary(settings, own, integer_at(type, x, i)));
+}
+
+INLINE void choose_as(void *restrict y, const source *x, lanner_type type, int64_t count) {
+    const source condition = x[0], yes = x[1], no = x[2];
+    EACH(first, lane, count) {
+        const int64_t a = integer_at(type, yes.data, first * yes.step + lane),
+                      b = integer_at(type, no.data, first * no.step + lane);
+        set_integer(type, y, first + lane,
+                    integer_at(LANNER_BOOL, condition.data, first * condition.step + lane) ? a : b);
+    }
+}
+
+/* Floats are chosen as integers of their size. */
+static void choose(void *restrict y, const source *x, size_t size, int64_t count) {
+    if (size == 1) choose_as(y, x, LANNER_UINT8, count);
+    else if (size == 4) choose_as(y, x, LANNER_INT32, count);
+    else choose_as(y, x, LANNER_INT64, count);
+}
+
+INLINE vi32 vector_at(source x, int64_t i) { return vi32_load((const float *)x.data + i * x.step); }
+
+/* Quantises by `rounding`, or without one does the reverse. */
+static void rescale(float *y, const source *x, const quantize_settings *rounding, int64_t count) {
+    const source data = x[QUANTIZED_DATA], scales = x[QUANTIZED_SCALE], zeros = x[QUANTIZED_ZERO];
+    const vf32 low = vf32_splat(rounding ? (float)rounding->low : 0),
+               high = vf32_splat(rounding ? (float)rounding->high : 0);
+    const bool divides = rounding && rounding->rule == DIVIDE_TO_EVEN;
+    for (int64_t next = 0; next < count; next += VF32_LANES) {
+        const int64_t i = MIN(next, count - VF32_LANES);
+        const vi32 number = vector_at(data, i), zero = zeros.data ? vector_at(zeros, i) : (vi32){0};
+        const vf32 scale = (vf32)vector_at(scales, i);
+        if (!rounding) {
+            vf32_store(y + i, vf32_from_vi32(number - zero) * scale);
+            continue;
         }
+        const vf32 zeros_as_floats = vf32_from_vi32(zero);
+        const vector_rounding points = {low - zeros_as_floats, high - zeros_as_floats, zero,
+                                        vi32_splat(!divides)};
+        vi32_store(y + i,
+                   round_to_grid(divides ? (vf32)number / scale : (vf32)number * scale, &points));
     }
 }
 
-static void map_integers(int64_t *restrict y, const int64_t *restrict x,
-                         const unary_settings *settings, lanner_type type, int64_t n) {
-    const int64_t flip = settings->function == UNARY_NOT;
-    if (type == LANNER_BOOL) EACH(i, n) y[i] = x[i] ^ flip;
-    else
-        for (int64_t i = 0; i < n; i++) y[i] = apply_integer_unary(settings, type, x[i]);
-}
-
-/* Writes `n` elements of the output's type. */
-static void compute(const node *self, void *output, const void *const *x, int64_t n) {
-    const lanner_type from = self->inputs[0]->type, to = self->outputs[0]->type;
-    numbers wide;
-    void *y = is_wide(to) ? output : &wide;
-    if (self->op == &cast_operator && type_is_float(from) == type_is_float(to)) {
-        narrow(output, x[0], to, n);
-        return;
+/* Leaves the result in `y`, in the working type of the output, or else returns where it is. */
+static const void *compute(const mixed_run *run, void *y, int64_t count) {
+    const node *self = run->node;
+    const lanner_type own = self->inputs[0]->type, from = working_type(own),
+                      to = self->outputs[0]->type;
+    const bool quantizes = self->op == &quantize_operator,
+               rescales = quantizes || self->op == &dequantize_operator;
+    source x[MAX_MIXED_OPERANDS] = {0};
+    for (size_t i = 0; i < self->input_count; i++) {
+        const lanner_type type = self->inputs[i] ? working_type(self->inputs[i]->type) : 0;
+        if (type)
+            x[i] = load(run, i, rescales && type == LANNER_UINT8 ? LANNER_INT32 : type, count);
     }
-    if (self->op == &cast_operator) {
-        convert(y, x[0], to, n);
+    if (self->op == &binary_operator) {
+        combine(y, x[0], x[1], ((const binary_settings *)self->settings)->function, from,
+                run->count);
     } else if (self->op == &where_operator) {
-        choose(y, x[0], x[1], x[2], to, n);
-    } else if (self->op == &binary_operator) {
-        const binary_function function = ((const binary_settings *)self->settings)->function;
-        if (type_is_float(from)) compare_reals(y = output, x[0], x[1], function, n);
-        else combine_integers(y, x[0], x[1], function, from, n);
+        choose(y, x, lanner_type_size(working_type(to)), count);
+    } else if (quantizes && to == LANNER_UINT8) {
+        rescale(spare_run(run, MAX_MIXED_OPERANDS), x, self->settings, count);
+        KERNEL(cast_run)(y, to, spare_run(run, MAX_MIXED_OPERANDS), LANNER_INT32, count);
+    } else if (rescales) {
+        rescale(y, x, quantizes ? self->settings : NULL, count);
+    } else if (self->op == &unary_operator) {
+        map(y, x[0].data, self->settings, own, run->count);
+    } else if (from == working_type(to)) {
+        return x[0].data;
     } else {
-        map_integers(y, x[0], self->settings, from, n);
+        KERNEL(cast_run)(y, to, x[0].data, from, count);
     }
-    if (y != output) narrow(output, y, to, n);
+    return y;
 }
 
 void KERNEL(compute_mixed)(const mixed_run *run) {
-    const node *self = run->node;
-    const size_t output = self->input_count;
-    const int64_t n = MAX(run->count, GROUP);
-    numbers wide[MAX_MIXED_OPERANDS];
-    const void *inputs[MAX_MIXED_OPERANDS] = {0};
-    for (size_t i = 0; i < output; i++) inputs[i] = load(&wide[i], run, i, n);
-    const bool direct = fills_groups(run, output);
-    compute(self, direct ? run->data[output] : &wide[output], inputs, n);
-    if (!direct)
-        move(run->data[output], run->steps[output], &wide[output], 1, run->count,
-             lanner_type_size(self->outputs[0]->type));
+    const size_t output = run->node->input_count;
+    const lanner_type type = run->node->outputs[0]->type;
+    const int64_t count = MAX(run->count, GROUP);
+    const bool narrows = type != working_type(type), is_direct = fills_groups(run, output);
+    void *y = run->data[output];
+    const void *result = compute(run, is_direct && !narrows ? y : spare_run(run, output), count);
+    if (narrows) {
+        void *narrow = is_direct ? y : spare_run(run, MAX_MIXED_OPERANDS);
+        KERNEL(narrow_run)(narrow, type, result, count);
+        result = narrow;
+    }
+    if (result != y) move(y, run->steps[output], result, 1, run->count, lanner_type_size(type));
 }

@@ -1,12 +1,13 @@
-/* Elementwise operators on other types than float32 alone: casts, comparisons, selection, and the
- * arithmetic of integers and booleans. They take every type but float64 and uint64. */
+/* Elementwise operators that a float32 formula cannot hold: casts, comparisons, selection,
+ * quantisation by channel, and the arithmetic of booleans, integers and float64. They take every
+ * type but uint64. */
 #ifndef LANNER_CPU_KERNELS_MIXED_H
 #define LANNER_CPU_KERNELS_MIXED_H
 
 #include "base/machine.h"
 #include "ops/elementwise.h"
 
-#define MIXED_RUN 256
+#define MIXED_RUN 1024
 #define MAX_MIXED_OPERANDS 4
 
 /* The node's inputs and then its output, each with at most MIXED_RUN elements, `steps` apart. */
@@ -15,7 +16,9 @@ typedef struct {
     int64_t count;
     void *data[MAX_MIXED_OPERANDS];
     int64_t steps[MAX_MIXED_OPERANDS];
+    void *scratch; /* MIXED_SCRATCH_BYTES */
 } mixed_run;
+#define MIXED_SCRATCH_BYTES (sizeof(double) * MIXED_RUN * (MAX_MIXED_OPERANDS + 1))
 
 typedef void mixed_kernel(const mixed_run *run);
 DECLARE_VARIANTS(mixed_kernel, compute_mixed);

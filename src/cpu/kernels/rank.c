@@ -73,9 +73,12 @@ void KERNEL(select_top)(const rank_lists *given, const top_settings *top) {
         if (place) best = best_after(&lists, flip, &best);
         int32_t indices[VF32_LANES];
         vi32_store(indices, best.index);
-        for (int64_t i = 0; i < lists.lists; i++) {
-            lists.indices[place * lists.step + i] = indices[i];
+        int64_t *places = lists.indices + place * lists.step;
+        if (lists.lists == VF32_LANES)
+            for (int i = 0; i < VF32_LANES; i++) places[i] = indices[i];
+        else
+            for (int64_t i = 0; i < lists.lists; i++) places[i] = indices[i];
+        for (int64_t i = 0; lists.values && i < lists.lists; i++)
             lists.values[place * lists.step + i] = lists.input[indices[i] * lists.step + i];
-        }
     }
 }

@@ -9,7 +9,7 @@
  * there are `lists` of them side by side, a vector's worth at most. */
 typedef struct {
     const float *input;
-    float *values;
+    float *values; /* may be NULL */
     int64_t *indices;
     int64_t size, step, lists;
 } rank_lists;

@@ -4,7 +4,7 @@
 
 #include "cpu/kernels/math.h"
 
-#define MOST_SUMS 8
+#define MOST_SUMS (VECTOR_REGISTERS / 2)
 
 /* output = input x weights + bias. The output's rows are as far apart as the weights'. */
 typedef struct {

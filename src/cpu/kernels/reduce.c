@@ -6,6 +6,8 @@
 /* Sums are taken in pieces of so many terms, which keeps their rounding error near a tree's. */
 #define PIECE 256
 #define CHAINS 4
+/* The rows that a softmax takes together fit the first-level cache. */
+#define SOFTMAX_FLOATS 3072
 
 INLINE vf32 identity_of(reduce_function function) {
     return vf32_splat(function == REDUCE_SUM ? 0 : function == REDUCE_MAX ? -INFINITY : INFINITY);
@@ -88,32 +90,100 @@ void KERNEL(reduce_across)(const row_block *block, reduce_function function, flo
     reduce_either(block, function, factor, false);
 }
 
-void KERNEL(softmax_rows)(const row_block *given, bool logarithm) {
-    const row_block block = *given;
+/* A NaN may be missed here: it reaches the sum of the powers anyway. */
+INLINE float largest_of(const float *row, int64_t count) {
+    const int64_t whole = count - count % VF32_LANES;
+    vf32 a = load_or(row + whole, (size_t)(count - whole), vf32_splat(-INFINITY)), b = a;
+    for (int64_t i = 0; i < whole; i += 2 * VF32_LANES) {
+        a = vf32_max(a, vf32_load(row + i));
+        b = vf32_max(b, vf32_load(row + MIN(i + VF32_LANES, whole - VF32_LANES)));
+    }
+    return vf32_max_of_lanes(vf32_max(a, b));
+}
+
+/* The logarithm of a near certainty keeps its digits only if the powers of 1 are summed apart. */
+typedef struct {
+    vf32 peaks, rest;
+} power_sums;
+
+INLINE void add_power(power_sums *total, vf32 power, bool logarithm) {
+    const vi32 is_peak = logarithm ? power == 1 : (vi32){0};
+    total->peaks += vf32_select(is_peak, power, (vf32){0});
+    total->rest += vf32_select(is_peak, (vf32){0}, power);
+}
+
+/* Without `logarithm`, stores the powers. With it, the sum is one less. */
+INLINE float sum_powers(float *output, const float *input, int64_t count, float largest,
+                        bool logarithm) {
+    power_sums total = {0};
+    for (int64_t i = 0; i < count; i += VF32_LANES) {
+        const bool is_whole = count - i >= VF32_LANES;
+        const vf32 x = is_whole ? vf32_load(input + i)
+                                : load_or(input + i, (size_t)(count - i), vf32_splat(-INFINITY));
+        const vf32 power = vf32_exp(x - largest);
+        add_power(&total, power, logarithm);
+        if (!logarithm)
+            vf32_store_partial(output + i, power, is_whole ? VF32_LANES : (size_t)(count - i));
+    }
+    return vf32_sum_of_lanes(total.rest) + (logarithm ? vf32_sum_of_lanes(total.peaks) - 1 : 0);
+}
+
+/* Each of the three passes takes all the rows, whose sums across lanes then overlap. */
+INLINE void softmax_group(row_block block, bool logarithm) {
+    float largest[VF32_LANES], sums[VF32_LANES] = {0};
+    for (int64_t row = 0; row < block.rows; row++)
+        largest[row] = largest_of(block.input + row * block.input_pitch, block.columns);
+    for (int64_t row = 0; row < block.rows; row++)
+        sums[row] = sum_powers(block.output + row * block.output_pitch,
+                               block.input + row * block.input_pitch, block.columns, largest[row],
+                               logarithm);
+    vf32_store(sums, logarithm ? vf32_log1p(vf32_load(sums)) : 1 / vf32_load(sums));
     for (int64_t row = 0; row < block.rows; row++) {
         const float *input = block.input + row * block.input_pitch;
         float *output = block.output + row * block.output_pitch;
-        const float largest = combine_row(REDUCE_MAX, input, block.columns);
-        /* The logarithm of a near certainty needs the largest powers, each 1, summed apart. */
-        vf32 sums = {0}, peaks = {0};
         for (int64_t i = 0; i < block.columns; i += VF32_LANES) {
             const size_t lanes = lanes_at(i, block.columns);
-            const vf32 shifted = load_or(input + i, lanes, vf32_splat(-INFINITY)) - largest;
-            const vf32 power = vf32_exp(shifted);
-            const vf32 peak = logarithm ? vf32_select(power == 1, power, (vf32){0}) : (vf32){0};
-            sums += power - peak;
-            peaks += peak;
-            vf32_store_partial(output + i, logarithm ? shifted : power, lanes);
+            vf32_store_partial(output + i,
+                               logarithm
+                                   ? vf32_load_partial(input + i, lanes) - largest[row] - sums[row]
+                                   : vf32_load_partial(output + i, lanes) * sums[row],
+                               lanes);
         }
-        const float sum = vf32_sum_of_lanes(sums);
-        const vf32 factor = vf32_splat(logarithm ? 1 : 1 / sum),
-                   shift =
-                       vf32_splat(logarithm ? -log1pf(sum + (vf32_sum_of_lanes(peaks) - 1)) : 0);
-        for (int64_t i = 0; i < block.columns; i += VF32_LANES) {
-            const size_t lanes = lanes_at(i, block.columns);
-            vf32_store_partial(
-                output + i, vf32_fma(vf32_load_partial(output + i, lanes), factor, shift), lanes);
+    }
+}
+
+void KERNEL(softmax_rows)(const row_block *block, bool logarithm) {
+    const int64_t most = clamp(SOFTMAX_FLOATS / block->columns, 1, VF32_LANES);
+    for (int64_t row = 0; row < block->rows; row += most) {
+        row_block group = *block;
+        group.input += row * group.input_pitch;
+        group.output += row * group.output_pitch;
+        group.rows = MIN(block->rows - row, most);
+        if (logarithm) softmax_group(group, true);
+        else softmax_group(group, false);
+    }
+}
+
+void KERNEL(softmax_columns)(const row_block *given, bool logarithm) {
+    const row_block block = *given;
+    for (int64_t i = 0; i < block.columns; i += VF32_LANES) {
+        const size_t lanes = lanes_at(i, block.columns);
+        const vf32 largest =
+            combine_vectors(REDUCE_MAX, block.input + i, block.input_pitch, block.rows, lanes);
+        vf32 terms[MOST_SOFTMAX_ROWS];
+        power_sums total = {0};
+        for (int64_t row = 0; row < block.rows; row++) {
+            const vf32 shifted =
+                           vf32_load_partial(block.input + row * block.input_pitch + i, lanes) -
+                           largest,
+                       power = vf32_exp(shifted);
+            add_power(&total, power, logarithm);
+            terms[row] = logarithm ? shifted : power;
         }
+        const vf32 sum = logarithm ? vf32_log1p(total.rest + (total.peaks - 1)) : 1 / total.rest;
+        for (int64_t row = 0; row < block.rows; row++)
+            vf32_store_partial(block.output + row * block.output_pitch + i,
+                               logarithm ? terms[row] - sum : terms[row] * sum, lanes);
     }
 }
 

@@ -138,7 +138,13 @@ INLINE void combine_pixels(const tap_run *run, int64_t first, int pixels, tap_ru
 }
 
 INLINE void combine_run(const tap_run *given, tap_rule rule) {
-    const tap_run run = *given;
+    tap_run run = *given;
+    /* Pixels that follow one another without a gap fill vectors that their few channels cannot. */
+    if (rule != TAPS_WEIGHTED && !run.bias && run.channels < VF32_LANES &&
+        run.input_step == run.channels && run.output_step == run.channels) {
+        run.channels *= run.pixels;
+        run.pixels = 1;
+    }
     int64_t x = 0;
     for (; x + PIXELS_AT_ONCE <= run.pixels; x += PIXELS_AT_ONCE)
         combine_pixels(&run, x, PIXELS_AT_ONCE, rule);

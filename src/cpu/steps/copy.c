@@ -72,11 +72,21 @@ static void choose_kernel_axes(copy_step *self) {
     move_contiguous_axis(self, SOURCE, self->axis_count - 2);
 }
 
+/* Whether each of the source's rows would fill in only a part of the target's cache lines. */
+static bool scatters_rows(const view *target, const view *source) {
+    if (!source->rank) return false;
+    const int along = order_of(source).axes[source->rank - 1],
+              across = order_of(target).axes[target->rank - 1];
+    return along != across &&
+           (target->shape[across] <= 4 || view_count(source) <= 16 * source->shape[along]);
+}
+
 /* The rows are those of the side that lies in the workspace, so that the copy can join a chain. */
 static void choose_rows(copy_step *self) {
     view *views = self->views;
-    const bool leads_with_source =
-        views[TARGET].buffer->home != IN_WORKSPACE && views[SOURCE].buffer->home == IN_WORKSPACE;
+    const bool leads_with_source = views[TARGET].buffer->home != IN_WORKSPACE &&
+                                   views[SOURCE].buffer->home == IN_WORKSPACE &&
+                                   !scatters_rows(&views[TARGET], &views[SOURCE]);
     const view *lead = &views[leads_with_source ? SOURCE : TARGET];
     int64_t shape[MAX_RANK] = {1, 1};
     const int rank = (int)clamp(lead->rank + 1, 2, MAX_RANK);

@@ -139,7 +139,9 @@ bool formula_steps(lowering *lower, const node *self) {
     if (!settings) return true;
     const view found = view_of(lower, largest),
                lead = broadcast(&found, output->rank, output->shape);
-    const axis_order order = order_of(&lead);
+    /* An input that is itself broadcast says nothing about the axes that it lacks. */
+    const axis_order order =
+        largest->count < output->count && is_dense(&found) ? plain_order() : order_of(&lead);
     view matrix;
     const bool padded = as_matrix(&lead, order, &matrix) && matrix.strides[0] != matrix.shape[1];
     for (size_t i = 0; i < count; i++)

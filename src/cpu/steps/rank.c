@@ -1,10 +1,12 @@
 /* ArgMax, ArgMin and a short TopK of floats, along rows or down a vector of columns at a time. */
 #include "cpu/kernels/rank.h"
 
+#include "cpu/steps/flat.h"
 #include "cpu/steps/steps.h"
 
 /* Beyond so many results, the reference kernel's heap is faster than a pass for each. */
 #define MOST_PASSES 8
+#define SHORT_LIST 12
 
 enum { INPUT, VALUES, INDICES, OPERAND_COUNT };
 
@@ -13,6 +15,7 @@ typedef struct {
     const top_settings *top;
     rank_kernel *select;
     int64_t size, inner, lanes;
+    bool gives_values;
     int64_t pitches[OPERAND_COUNT]; /* of the outer axis */
 } top_step;
 
@@ -23,7 +26,9 @@ static lanner_status run_top(const task *work) {
     for (int64_t row = work->rows.begin; row < work->rows.end; row++) {
         const rank_lists lists = {
             (const float *)work->data[INPUT] + (outer * self->pitches[INPUT] + first),
-            (float *)work->data[VALUES] + (outer * self->pitches[VALUES] + first),
+            self->gives_values
+                ? (float *)work->data[VALUES] + (outer * self->pitches[VALUES] + first)
+                : NULL,
             (int64_t *)work->data[INDICES] + (outer * self->pitches[INDICES] + first),
             self->size,
             self->inner,
@@ -61,6 +66,23 @@ static step *add_columns(lowering *lower, const node *self, top_step *settings, 
     return added;
 }
 
+/* Lists too short to fill a vector are laid side by side, as the columns of one matrix. */
+static step *add_short_lists(lowering *lower, const node *self, top_step *settings) {
+    const axis_order order = order_with_first(lower, self->inputs[0], settings->top->axis);
+    const int64_t count = (int64_t)self->inputs[0]->count;
+    settings->inner = count / settings->size;
+    view views[OPERAND_COUNT] = {flat_input(lower, self->inputs[0], order, count)};
+    for (int i = VALUES; i < OPERAND_COUNT; i++)
+        views[i] = flat_output(lower, self->outputs[i - VALUES], order, 1);
+    step *added = add_step(lower, "top", run_top, settings,
+                           divide_up(settings->inner, settings->lanes), OPERAND_COUNT);
+    if (!added) return NULL;
+    for (int i = 0; i < OPERAND_COUNT; i++)
+        added->operands[i] = i == INPUT ? read_all(&views[i]) : write_all(&views[i]);
+    added->cell_cost = 4 * (double)settings->size + 40;
+    return added;
+}
+
 bool top_steps(lowering *lower, const node *self) {
     const top_settings *top = self->settings;
     const value *input = self->inputs[0];
@@ -71,11 +93,15 @@ bool top_steps(lowering *lower, const node *self) {
         return false;
     top_step *settings = BUILD_NEW(lower->build, top_step, 1);
     if (!settings) return true;
-    *settings = (top_step){top, PICK(select_top, lower->target->isa), size, 1, lanes};
+    *settings = (top_step){top,   PICK(select_top, lower->target->isa), size, 1,
+                           lanes, self->outputs[0]->readers > 0};
     const view found = view_of(lower, input);
     const axis_order order = order_of(&found);
     const bool is_innermost = order.axes[input->rank - 1] == top->axis;
-    step *added = is_innermost ? add_rows(lower, self, settings, order)
+    const bool is_short = size <= SHORT_LIST && (int64_t)input->count >= size * lanes &&
+                          (is_innermost || inner < lanes / 2);
+    step *added = is_short       ? add_short_lists(lower, self, settings)
+                  : is_innermost ? add_rows(lower, self, settings, order)
                   : inner < lanes / 2
                       ? add_rows(lower, self, settings, order_with_last(input->rank, top->axis))
                       : add_columns(lower, self, settings, inner);

@@ -12,18 +12,24 @@ typedef struct {
     const node *node;
 } recurrent_step;
 
-/* Sets an output's rows to the initial state, and returns the first. */
-static float *start_state(const task *work, int output, int input, int64_t size, range items) {
-    float *state = (float *)work->data[output] + items.begin * size;
+/* The state is rewritten at every step, so it stays in the lane's own memory until the last. */
+static float *start_state(const task *work, float *state, int input, int64_t size, range items) {
     const size_t bytes = (size_t)(range_length(items) * size) * sizeof(float);
     return work->data[input] ? memcpy(state, (float *)work->data[input] + items.begin * size, bytes)
                              : memset(state, 0, bytes);
+}
+
+static void finish_state(const task *work, const float *state, int output, int64_t size,
+                         range items) {
+    memcpy((float *)work->data[output] + items.begin * size, state,
+           (size_t)(range_length(items) * size) * sizeof(float));
 }
 
 static lanner_status run_items(const task *work, range items) {
     const recurrent_step *self = work->settings;
     const recurrent_sizes size = measure_recurrent(self->node);
     const int64_t first_row = items.begin * size.item_rows;
+    float *hidden = (float *)work->scratch + RECURRENT_ITEMS * (size.gates + size.cell);
     recurrent_items cells = {
         .settings = self->node->settings,
         .size = size,
@@ -33,13 +39,16 @@ static lanner_status run_items(const task *work, range items) {
         .bias = work->data[RECURRENT_BIAS],
         .projection = work->data[RECURRENT_PROJECTION],
         .sequence = (float *)work->data[SEQUENCE] + first_row * size.hidden,
-        .hidden = start_state(work, LAST_HIDDEN, RECURRENT_HIDDEN, size.hidden, items),
+        .hidden = start_state(work, hidden, RECURRENT_HIDDEN, size.hidden, items),
         .scratch = work->scratch};
     if (cells.settings->cell == CELL_LSTM)
-        cells.cell = start_state(work, LAST_CELL, RECURRENT_CELL, size.cell, items);
+        cells.cell = start_state(work, hidden + RECURRENT_ITEMS * size.hidden, RECURRENT_CELL,
+                                 size.cell, items);
     TRY(read_sequence_length(self->node, work->data[RECURRENT_LENGTHS], items.begin, &cells.length,
                              work->error));
     self->kernel(&cells);
+    finish_state(work, hidden, LAST_HIDDEN, size.hidden, items);
+    if (cells.cell) finish_state(work, cells.cell, LAST_CELL, size.cell, items);
     for (int64_t i = cells.length; i < size.steps; i++)
         memset(cells.sequence + i * size.step_rows * size.hidden, 0,
                (size_t)size.hidden * sizeof(float));
@@ -71,6 +80,7 @@ bool recurrent_steps(lowering *lower, const node *self) {
     *settings = (recurrent_step){PICK(run_cells, lower->target->isa), self};
     added->cell_cost =
         vector_cost(lower, (int64_t)weights->count + 20 * size.gates, (double)size.steps);
-    added->scratch_bytes = (size_t)(RECURRENT_ITEMS * (size.gates + size.cell)) * sizeof(float);
+    added->scratch_bytes =
+        (size_t)(RECURRENT_ITEMS * (size.gates + 2 * size.cell + size.hidden)) * sizeof(float);
     return true;
 }

@@ -1,6 +1,7 @@
 /* Steps that combine along axes: reductions, softmax and local response. */
 #include "cpu/kernels/reduce.h"
 
+#include "cpu/steps/flat.h"
 #include "cpu/steps/steps.h"
 #include "ops/movement.h"
 
@@ -59,6 +60,20 @@ static lanner_status run_softmax(const task *work) {
     return LANNER_OK;
 }
 
+/* The task's rows are vectors of columns. */
+static lanner_status run_short_softmax(const task *work) {
+    const row_step *self = work->settings;
+    const int64_t first = work->rows.begin * self->lanes;
+    const row_block block = {(float *)work->data[OUTPUT] + first,
+                             (const float *)work->data[INPUT] + first,
+                             self->output_pitch,
+                             self->input_pitch,
+                             self->rows_each,
+                             MIN(work->rows.end * self->lanes, self->columns) - first};
+    PICK(softmax_columns, self->isa)(&block, ((const softmax_settings *)self->settings)->logarithm);
+    return LANNER_OK;
+}
+
 static lanner_status run_local_response(const task *work) {
     const row_step *self = work->settings;
     const row_block block = task_block(work);
@@ -89,15 +104,13 @@ static step *add_row_step(lowering *lower, const char *kernel, step_function *ru
     return added;
 }
 
-/* Keeps the order within each: the other axes, the reduced ones, and then `last` if it is an axis.
- */
-static axis_order with_reduced_late(axis_order order, int rank, unsigned axes, int last) {
+/* Keeps the order within each of the first `rank` axes: the others, and then the reduced ones. */
+static axis_order with_reduced_late(axis_order order, int rank, unsigned axes) {
     axis_order result = order;
     int place = 0;
     for (unsigned reduced = 0; reduced < 2; reduced++)
         for (int i = 0; i < rank; i++)
-            if ((axes >> order.axes[i] & 1) == reduced && order.axes[i] != last)
-                result.axes[place++] = order.axes[i];
+            if ((axes >> order.axes[i] & 1) == reduced) result.axes[place++] = order.axes[i];
     return result;
 }
 
@@ -117,20 +130,40 @@ static void reduce_rows(lowering *lower, const node *self, row_step plan, axis_o
 }
 
 static void reduce_columns(lowering *lower, const node *self, row_step plan, axis_order order) {
-    const int64_t rows = (int64_t)self->outputs[0]->count,
-                  columns = (int64_t)self->inputs[0]->count / rows;
-    const view input = view_of(lower, self->inputs[0]);
-    view ordered = permuted(&input, order), matrix, results;
-    if (!reshape_view(&ordered, SHAPE(rows, columns), &matrix) || matrix.strides[1] != 1) {
-        const view copy = temporary(lower, sizeof(float), input.rank, input.shape, order, false);
-        copy_view(lower, &copy, &input);
-        matrix = with_shape(permuted(&copy, order), SHAPE(rows, columns));
+    const value *input = self->inputs[0];
+    const int64_t rows = (int64_t)self->outputs[0]->count, columns = (int64_t)input->count / rows,
+                  line = input->shape[order.axes[input->rank - 1]];
+    view matrix;
+    if (!lies_flat(lower, input, order, columns, &matrix) && line >= lower->target->lanes &&
+        lies_flat(lower, input, order, line, &matrix)) {
+        /* Lines with gaps between them are each reduced first. */
+        const view lines =
+            temporary(lower, sizeof(float), SHAPE(matrix.shape[0], 1), plain_order(), false);
+        add_row_step(lower, "reduce", run_across,
+                     (row_step){.function = plan.function, .factor = 1}, &matrix, &lines, 1.3);
+        matrix = with_shape(lines, SHAPE(rows, columns / line));
+    } else {
+        matrix = flat_input(lower, input, order, columns);
     }
-    const view output =
-        temporary(lower, sizeof(float), input.rank, self->outputs[0]->shape, order, false);
-    set_view(lower, self->outputs[0], output);
-    results = with_shape(permuted(&output, order), SHAPE(rows, 1));
+    const view results = flat_output(lower, self->outputs[0], order, 1);
     add_row_step(lower, "reduce", run_across, plan, &matrix, &results, 1.3);
+}
+
+/* For when several axes lie inside the reduced ones, and make one long row. */
+static bool reduce_planes(lowering *lower, const node *self, row_step plan, axis_order order) {
+    const value *input = self->inputs[0];
+    const unsigned axes = ((const reduce_settings *)self->settings)->axes;
+    int outer = input->rank;
+    int64_t columns = 1;
+    while (!(axes >> order.axes[outer - 1] & 1)) columns *= input->shape[order.axes[--outer]];
+    order = with_reduced_late(order, outer, axes);
+    view matrix;
+    if (columns == input->shape[order.axes[input->rank - 1]] ||
+        !lies_flat(lower, input, order, columns, &matrix))
+        return false;
+    const view results = flat_output(lower, self->outputs[0], order, columns);
+    add_row_step(lower, "reduce", run_down, plan, &matrix, &results, 1.3);
+    return true;
 }
 
 bool reduce_steps(lowering *lower, const node *self) {
@@ -146,10 +179,9 @@ bool reduce_steps(lowering *lower, const node *self) {
     const axis_order order = order_of(&found);
     const int last = order.axes[input->rank - 1];
     if (settings->axes >> last & 1)
-        reduce_columns(lower, self, plan,
-                       with_reduced_late(order, input->rank, settings->axes, -1));
-    else
-        reduce_rows(lower, self, plan, with_reduced_late(order, input->rank, settings->axes, last));
+        reduce_columns(lower, self, plan, with_reduced_late(order, input->rank, settings->axes));
+    else if (!reduce_planes(lower, self, plan, order))
+        reduce_rows(lower, self, plan, with_reduced_late(order, input->rank - 1, settings->axes));
     return true;
 }
 
@@ -158,17 +190,41 @@ static step *add_axis_step(lowering *lower, const char *kernel, step_function *r
                            double cycles) {
     const node *self = lower->node;
     const view found = view_of(lower, self->inputs[0]);
-    const axis_order order = with_reduced_late(order_of(&found), found.rank, 1u << axis, -1);
+    const axis_order order = with_reduced_late(order_of(&found), found.rank, 1u << axis);
     const view input = matrix_input(lower, self->inputs[0], order);
     const view output =
         matrix_output(lower, self->outputs[0], order, input.strides[0] != input.shape[1]);
     return add_row_step(lower, kernel, run, (row_step){0}, &input, &output, cycles);
 }
 
+/* Lists too short to fill a vector are laid side by side. */
+static void add_short_softmax(lowering *lower, const node *self, int axis) {
+    const value *x = self->inputs[0];
+    const axis_order order = order_with_first(lower, x, axis);
+    const int64_t size = x->shape[axis], lists = (int64_t)x->count / size,
+                  lanes = lower->target->lanes;
+    const view input = flat_input(lower, x, order, lists),
+               output = flat_output(lower, self->outputs[0], order, lists);
+    row_step *plan = BUILD_NEW(lower->build, row_step, 1);
+    step *added = add_step(lower, "softmax", run_short_softmax, plan, divide_up(lists, lanes), 2);
+    if (!added) return;
+    *plan = (row_step){input.strides[0],           output.strides[0], lists, size, lanes,
+                       .settings = self->settings, lower->target->isa};
+    added->operands[INPUT] = read_all(&input);
+    added->operands[OUTPUT] = write_all(&output);
+    added->cell_cost = 9 * (double)size + 10;
+}
+
 bool softmax_steps(lowering *lower, const node *self) {
-    if (self->inputs[0]->type != LANNER_FLOAT32) return false;
-    step *added = add_axis_step(lower, "softmax", run_softmax,
-                                ((const softmax_settings *)self->settings)->axis, 9);
+    const value *x = self->inputs[0];
+    const int axis = ((const softmax_settings *)self->settings)->axis;
+    if (x->type != LANNER_FLOAT32) return false;
+    if (x->shape[axis] <= MIN(lower->target->lanes / 2, MOST_SOFTMAX_ROWS) &&
+        (int64_t)x->count >= x->shape[axis] * lower->target->lanes) {
+        add_short_softmax(lower, self, axis);
+        return true;
+    }
+    step *added = add_axis_step(lower, "softmax", run_softmax, axis, 9);
     if (added) added->cell_cost += 20;
     return true;
 }

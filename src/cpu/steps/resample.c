@@ -24,12 +24,17 @@ static lanner_status run_resample(const task *work) {
         table.indices += at * table.taps;
         if (table.weights) table.weights += at * table.taps;
         const int64_t first = line / self->output_size * self->input_size * self->inner + within;
-        const row_block block = {(float *)work->data[1] + row * self->output_pitch,
-                                 (const float *)work->data[0] + first * self->input_pitch,
-                                 self->output_pitch,
-                                 moves_along ? 0 : self->input_pitch,
-                                 count,
-                                 self->columns};
+        row_block block = {(float *)work->data[1] + row * self->output_pitch,
+                           (const float *)work->data[0] + first * self->input_pitch,
+                           self->output_pitch,
+                           moves_along ? 0 : self->input_pitch,
+                           count,
+                           self->columns};
+        if (!moves_along && self->input_pitch == self->columns &&
+            self->output_pitch == self->columns) {
+            block.columns *= block.rows;
+            block.rows = 1;
+        }
         self->blend(&block, &table);
     }
     return LANNER_OK;
@@ -48,12 +53,23 @@ static row_map map_indices(const resample_step *self) {
     return map;
 }
 
+/* The axis to make the columns when `axis` cannot be: the channels, unless they are few. */
+static int other_axis(const lowering *lower, const value *tensor, int axis) {
+    int best = axis == 1 ? 0 : 1;
+    for (int i = 0; i < tensor->rank; i++)
+        if (i != axis && tensor->shape[best] < lower->target->lanes / 2 &&
+            tensor->shape[i] > tensor->shape[best])
+            best = i;
+    return best;
+}
+
 static bool add_resample_step(lowering *lower, const node *self, blend_table table) {
     const value *tensor = self->inputs[0];
     const int axis = ((const axis_settings *)self->settings)->axis, rank = tensor->rank;
     const view found = view_of(lower, tensor);
     axis_order order = order_of(&found);
-    if (order.axes[rank - 1] == axis) order = order_with_last(rank, axis == 1 ? 0 : 1);
+    if (order.axes[rank - 1] == axis)
+        order = order_with_last(rank, other_axis(lower, tensor, axis));
     const view input = matrix_input(lower, tensor, order),
                output = matrix_output(lower, self->outputs[0], order, true);
     resample_step *settings = BUILD_NEW(lower->build, resample_step, 1);

@@ -5,10 +5,10 @@
 #include "cpu/lower.h"
 
 lowering_function convolution_steps, deconvolution_steps, matmul_steps, pool_steps;
-lowering_function formula_steps;
+lowering_function formula_steps, wide_product_steps;
 lowering_function reshape_steps, transpose_steps, slice_steps, expand_steps, concat_steps,
     pad_steps;
-lowering_function gather_steps, resample_steps;
+lowering_function gather_steps, resample_steps, sample_steps;
 lowering_function reduce_steps, softmax_steps, local_response_steps;
 lowering_function attention_steps, normalize_steps, recurrent_steps, top_steps, mixed_steps;
 lowering_function quantized_convolution_steps, quantized_matmul_steps, byte_pool_steps;

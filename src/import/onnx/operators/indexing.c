@@ -105,11 +105,13 @@ static value *max_unpool(const onnx_call *call) {
         target.shape[i + 2] = read_integer(LANNER_FLOAT64, &size, 0);
     }
     if (operand(call, 2)) target = shape_from(call, list_input(call, 2));
-    value *zeros = filled(call, x->type, 0, target.rank, target.shape);
-    return reshape_like(call,
-                        emit(call->build, &scatter_operator, NULL,
-                             INPUTS(flatten(call, zeros), call->inputs[1], x)),
-                        zeros);
+    scatter_settings settings = {.zeros = 1};
+    for (int axis = 0; axis < target.rank; axis++)
+        settings.zeros = times(settings.zeros, target.shape[axis]);
+    return reshape(call,
+                   emit(call->build, &scatter_operator, &settings,
+                        INPUTS(number(call, x, 0), call->inputs[1], x)),
+                   target.rank, target.shape);
 }
 
 /* Step t of an item of length n reads step n - 1 - t, if it is below n. */

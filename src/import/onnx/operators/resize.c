@@ -165,9 +165,11 @@ static value *resize(const onnx_call *call) {
     const bool blends_integers = how.settings.kernel != RESIZE_NEAREST && !type_is_float(type);
     if (blends_integers)
         x = cast(call, x, lanner_type_size(type) > 2 ? LANNER_FLOAT64 : LANNER_FLOAT32);
-    /* The last axis goes first, while the tensor is small, as moving whole rows is cheaper. */
+    /* Moving whole rows is cheaper, so the last axis is resized while the tensor is smallest. */
+    for (size_t i = 0; i < count && build_ok(call->build); i++)
+        if (axes[i].to < axes[i].from) x = resize_axis(call, &how, x, &axes[i]);
     for (size_t i = count; i-- > 0 && build_ok(call->build);)
-        x = resize_axis(call, &how, x, &axes[i]);
+        if (axes[i].to >= axes[i].from) x = resize_axis(call, &how, x, &axes[i]);
     if (how.inside)
         x = emit_where(call->build, how.inside, x,
                        number(call, x, float_attribute(call, "extrapolation_value", 0)));

@@ -13,29 +13,51 @@ static value *grid_sample(const onnx_call *call) {
     return emit(call->build, &sample_operator, &settings, INPUTS(call->inputs[0], call->inputs[1]));
 }
 
-/* The homogeneous coordinates of every cell, innermost first, times each item's matrix. */
+/* Each cell's coordinate along one axis, repeated for each of its results along the last. */
+static value *cell_centres(const onnx_call *call, lanner_type type, int64_t size, int64_t repeats) {
+    const bool aligns = integer_attribute(call, "align_corners", 0);
+    void *data;
+    value *centres = new_constant(call->build, type, SHAPE(times(size, repeats)), &data);
+    for (int64_t i = 0; data && i < size * repeats; i++) {
+        const int64_t cell = i / repeats;
+        const double index = (double)cell, cells = (double)size;
+        set_real(type, data, i,
+                 (aligns ? 2 * index / MAX(cells - 1, 1) : (2 * index + 1) / cells) - 1);
+    }
+    return centres;
+}
+
+/* A sum with a term for each axis, over lines that hold all the coordinates of a row of cells. */
 static value *affine_grid(const onnx_call *call) {
     value *theta = call->inputs[0];
     const shape_settings image = shape_from(call, list_input(call, 1));
     if (!expect(call, image.rank == 4 || image.rank == 5, "expected a size of 4 or 5 numbers"))
         return NULL;
     const int axes = image.rank - 2;
-    const bool aligns = integer_attribute(call, "align_corners", 0);
-    int64_t shape[MAX_RANK] = {image.shape[0]}, cells = 1;
-    for (int axis = 0; axis < axes; axis++)
-        cells = times(cells, shape[axis + 1] = image.shape[axis + 2]);
-    shape[axes + 1] = axes;
-    void *data;
-    value *grid = new_constant(call->build, theta->type, SHAPE(cells, axes + 1), &data);
-    for (int64_t cell = 0, at = 0; data && cell < cells; cell++) {
-        for (int64_t axis = axes, rest = cell; axis > 0; rest /= shape[axis--]) {
-            const double index = (double)(rest % shape[axis]), size = (double)shape[axis];
-            set_real(theta->type, data, at++,
-                     (aligns ? 2 * index / MAX(size - 1, 1) : (2 * index + 1) / size) - 1);
-        }
-        set_real(theta->type, data, at++, 1);
+    if (!expect(call, theta->rank == 3 && theta->shape[1] == axes && theta->shape[2] == axes + 1,
+                "expected a matrix of %d by %d for each item", axes, axes + 1))
+        return NULL;
+    builder *build = call->build;
+    const int64_t width = image.shape[axes + 1];
+    int64_t shape[MAX_RANK] = {theta->shape[0], 1, 1, 1};
+    shape[axes] = times(width, axes);
+    value *lines = emit_tile(build, theta, (int64_t[]){1, width, 1}), *sum = NULL;
+    for (int i = 0; i <= axes && build_ok(build); i++) {
+        /* The shift comes first, and then the axes from the innermost on. */
+        value *term =
+            reshape(call, emit_slice_axis(build, lines, 2, i ? i - 1 : axes, 1), axes + 1, shape);
+        const int axis = axes + 1 - i;
+        if (i)
+            term = multiply(call, term,
+                            along_axis(call,
+                                       cell_centres(call, theta->type, image.shape[axis + 1],
+                                                    i == 1 ? axes : 1),
+                                       axis, axes + 1));
+        sum = add(call, term, sum);
     }
-    return reshape(call, matrix_product(call, grid, theta, true), axes + 2, shape);
+    for (int axis = 0; axis <= axes; axis++) shape[axis] = image.shape[axis ? axis + 1 : 0];
+    shape[axes + 1] = axes;
+    return reshape(call, sum, axes + 2, shape);
 }
 
 static value *deformed_convolution(const onnx_call *call) {

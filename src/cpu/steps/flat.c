@@ -1,0 +1,46 @@
+/* Views values as matrices whose columns span several axes. */
+#include "cpu/steps/flat.h"
+
+#include "ops/movement.h"
+
+axis_order order_with_first(lowering *lower, const value *tensor, int axis) {
+    const view found = view_of(lower, tensor);
+    const axis_order own = order_of(&found);
+    axis_order order = {{axis}};
+    for (int i = 0, place = 1; i < tensor->rank; i++)
+        if (own.axes[i] != axis) order.axes[place++] = own.axes[i];
+    return order;
+}
+
+static bool flatten(const view *source, axis_order order, int64_t columns, view *matrix) {
+    const view ordered = permuted(source, order);
+    return reshape_view(&ordered, SHAPE(view_count(source) / columns, columns), matrix) &&
+           (matrix->strides[1] == 1 || columns == 1);
+}
+
+static view without_gaps(lowering *lower, const value *tensor, axis_order order) {
+    return temporary(lower, lanner_type_size(tensor->type), tensor->rank, tensor->shape, order,
+                     false);
+}
+
+bool lies_flat(lowering *lower, const value *tensor, axis_order order, int64_t columns,
+               view *matrix) {
+    const view found = view_of(lower, tensor);
+    return flatten(&found, order, columns, matrix);
+}
+
+view flat_input(lowering *lower, const value *tensor, axis_order order, int64_t columns) {
+    view matrix;
+    if (lies_flat(lower, tensor, order, columns, &matrix)) return matrix;
+    const view found = view_of(lower, tensor), copy = without_gaps(lower, tensor, order);
+    copy_view(lower, &copy, &found);
+    flatten(&copy, order, columns, &matrix);
+    return matrix;
+}
+
+view flat_output(lowering *lower, const value *tensor, axis_order order, int64_t columns) {
+    view matrix = without_gaps(lower, tensor, order);
+    set_view(lower, tensor, matrix);
+    flatten(&matrix, order, columns, &matrix);
+    return matrix;
+}
