@@ -18,7 +18,8 @@ value *emit_celu(builder *build, value *x, float alpha) {
     value *scaled = emit_with_number(build, BINARY_DIVIDE, x, alpha);
     /* Dividing by a negative alpha turns the signs that ELU goes by. */
     const unary_settings curve = {alpha > 0 ? UNARY_ELU : UNARY_EXPM1, 1};
-    value *y = emit_with_number(build, BINARY_MULTIPLY, emit_activation(build, curve, scaled), alpha);
+    value *y =
+        emit_with_number(build, BINARY_MULTIPLY, emit_activation(build, curve, scaled), alpha);
     return alpha > 0 ? y : emit_where(build, emit_with_number(build, BINARY_LESS, x, 0), y, x);
 }
 
@@ -92,12 +93,14 @@ value *emit_space_to_depth(builder *build, value *x, int64_t side, bool side_by_
 }
 
 value *emit_whole_spectrum(builder *build, value *half, int axis, int64_t length) {
-    value *rest = emit_reverse(build, emit_slice_axis(build, half, axis, 1, (length - 1) / 2), 1u << axis);
+    value *rest =
+        emit_reverse(build, emit_slice_axis(build, half, axis, 1, (length - 1) / 2), 1u << axis);
     value *signs = copy_constant(build, LANNER_FLOAT32, SHAPE(2), (float[]){1, -1});
     rest = emit_binary(build, BINARY_MULTIPLY, rest, emit_cast(build, signs, half->type));
     return emit_concat(build, axis, INPUTS(half, rest));
 }
 
+/* As x * cos + swapped(x) * (-sin, sin), which is one formula over whole rows. */
 value *emit_rotation(builder *build, value *x, value *cosines, value *sines, bool interleaved) {
     const int64_t *size = x->shape, pairs = cosines->shape[2];
     const int axis = interleaved ? 4 : 3; /* along which the two of a pair lie */
@@ -105,17 +108,18 @@ value *emit_rotation(builder *build, value *x, value *cosines, value *sines, boo
     int64_t angles[] = {cosines->shape[0], 1, cosines->shape[1], pairs, pairs};
     apart[axis] = 2;
     angles[axis] = 1;
-    value *both = emit_reshape(build, emit_slice_axis(build, x, 3, 0, 2 * pairs), 5, apart);
-    value *first = emit_slice_axis(build, both, axis, 0, 1);
-    value *second = emit_slice_axis(build, both, axis, 1, 1), *turned[2];
-    value *turns[] = {emit_reshape(build, cosines, 5, angles), emit_reshape(build, sines, 5, angles)};
+    value *turned = emit_slice_axis(build, x, 3, 0, 2 * pairs);
+    value *swapped = emit_reverse(build, emit_reshape(build, turned, 5, apart), 1u << axis);
+    value *terms[] = {turned, emit_reshape(build, swapped, 4, turned->shape)};
     for (int i = 0; i < 2; i++) {
-        value *from_first = emit_binary(build, BINARY_MULTIPLY, first, turns[i]);
-        value *from_second = emit_binary(build, BINARY_MULTIPLY, second, turns[1 - i]);
-        turned[i] = emit_binary(build, i ? BINARY_ADD : BINARY_SUBTRACT, from_first, from_second);
+        value *second = emit_reshape(build, i ? sines : cosines, 5, angles);
+        value *first = i ? emit_unary(build, UNARY_NEGATE, second) : second;
+        value *factors = emit_reshape(build, emit_concat(build, axis, INPUTS(first, second)),
+                                      SHAPE(angles[0], 1, angles[2], 2 * pairs));
+        terms[i] = emit_binary(build, BINARY_MULTIPLY, terms[i], factors);
     }
-    value *y = emit_reshape(build, emit_concat(build, axis, turned, 2),
-                            SHAPE(size[0], size[1], size[2], 2 * pairs));
+    value *y = emit_binary(build, BINARY_ADD, terms[0], terms[1]);
     if (2 * pairs == size[3]) return y;
-    return emit_concat(build, 3, INPUTS(y, emit_slice_axis(build, x, 3, 2 * pairs, size[3] - 2 * pairs)));
+    return emit_concat(build, 3,
+                       INPUTS(y, emit_slice_axis(build, x, 3, 2 * pairs, size[3] - 2 * pairs)));
 }

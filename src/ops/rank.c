@@ -79,10 +79,12 @@ static int64_t skip_worse(const float *row, int64_t at, int64_t size, float boun
 }
 
 INLINE int64_t skip_worse_integers(lanner_type type, const void *data, int64_t first, int64_t at,
-                                   int64_t size, int64_t bound, bool smallest) {
+                                   int64_t size, int64_t bound, const top_settings *top) {
     enum { GROUP = 8 };
-    const int64_t flip = smallest ? -1 : 0, limit = integer_at(type, data, first + bound) ^ flip;
-    for (; size - at > GROUP; at += GROUP) {
+    const int64_t flip = top->smallest ? -1 : 0,
+                  limit = integer_at(type, data, first + bound) ^ flip;
+    /* Early on, most groups would hold a better one. */
+    for (; at > 2 * GROUP * top->count && size - at > GROUP; at += GROUP) {
         int32_t is_better = 0;
         for (int64_t i = 0; i < GROUP; i++)
             is_better |=
@@ -111,9 +113,9 @@ static void select_best(const operands *call, int64_t first, int64_t step, int64
             i = skip_worse((const float *)x + first, i, size,
                            ((const float *)x)[first + heap->index], top->smallest);
         else if (step == 1 && type == LANNER_INT64)
-            i = skip_worse_integers(LANNER_INT64, x, first, i, size, heap->index, top->smallest);
+            i = skip_worse_integers(LANNER_INT64, x, first, i, size, heap->index, top);
         else if (step == 1 && type == LANNER_INT32)
-            i = skip_worse_integers(LANNER_INT32, x, first, i, size, heap->index, top->smallest);
+            i = skip_worse_integers(LANNER_INT32, x, first, i, size, heap->index, top);
         const uint64_t key = key_at(type, x, first + i * step) ^ flip;
         if (key > heap->key) sift_down(heap, (size_t)top->count, 0, (ranked){key, i});
     }
