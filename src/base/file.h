@@ -21,6 +21,8 @@ typedef struct {
 lanner_status map_file(file_set *set, const char *path, byte_span *contents, lanner_error *error);
 void close_files(file_set *set);
 
+/* For less than this, the next two calls cost more than they save. */
+#define SMALLEST_RELEASED_BYTES ((size_t)384 << 10)
 /* Takes part of a mapped file out of the process's memory. It can still be read. */
 void release_mapped(const void *bytes, size_t size);
 /* Maps the pages under these bytes in one call, before they are read. */

@@ -11,9 +11,8 @@
 #include <stdio.h>
 #include <string.h>
 
-/* One thread packs about this much at a time, and releases it unless the call would cost more. */
+/* One thread packs about this much at a time. */
 #define PIECE_BYTES ((int64_t)1 << 20)
-#define SMALLEST_RELEASED_BYTES ((size_t)384 << 10)
 
 /* Beyond these a panel outgrows the cache, or the layer is surely bound by its weights. */
 #define LEAST_PAIRED_DEPTH 16

@@ -84,7 +84,8 @@ static void settle_constants(builder *build, lanner_model *model) {
         if (!constant->needed) continue;
         const void *mapped = constant->constant == CONSTANT_MAPPED ? constant->data : NULL;
         own_constant(build, constant);
-        if (mapped) release_mapped(mapped, value_bytes(constant));
+        if (mapped && value_bytes(constant) >= SMALLEST_RELEASED_BYTES)
+            release_mapped(mapped, value_bytes(constant));
         model->constant_bytes += value_bytes(constant);
     }
     for (value *constant = build->constants; constant; constant = constant->next_constant) {

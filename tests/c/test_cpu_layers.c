@@ -88,6 +88,21 @@ static void products_match(void **state) {
     expect_tuned(random_product, WISH(0), 80, "pack", TOLERANCE);
 }
 
+/* Deep enough that the folded tile takes the last vectors, and with every number of columns. */
+static void narrow_products_match(void **state) {
+    (void)state;
+    for (int64_t outputs = 1; outputs <= 42; outputs++) {
+        expect_tuned(random_dense,
+                     WISH(.inputs = 60 + outputs % 3 * 2, .outputs = outputs, .side = 19), 1,
+                     "matmul", TOLERANCE);
+        if (outputs % 3 == 0)
+            expect_tuned(random_convolution,
+                         WISH(.inputs = 8 + outputs % 4 * 2, .outputs = outputs,
+                              .groups = 1 + outputs / 30, .kernel = 3, .stride = 2),
+                         1, "convolution", TOLERANCE);
+    }
+}
+
 static void products_of_many_zeros_match(void **state) {
     (void)state;
     for (int64_t outputs = 33; outputs < 400; outputs += 19) {
@@ -216,6 +231,7 @@ int main(void) {
         cmocka_unit_test(narrow_groups_match),
         cmocka_unit_test(deconvolutions_match),
         cmocka_unit_test(products_match),
+        cmocka_unit_test(narrow_products_match),
         cmocka_unit_test(products_of_many_zeros_match),
         cmocka_unit_test(pools_match),
         cmocka_unit_test(networks_match),

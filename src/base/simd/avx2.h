@@ -40,3 +40,16 @@ INLINE vf32 vf32_zip_low(vf32 a, vf32 b) {
 INLINE vf32 vf32_zip_high(vf32 a, vf32 b) {
     return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x31);
 }
+
+INLINE vf32 vf32_splat_two(const float *source) {
+    double two;
+    memcpy(&two, source, sizeof two);
+    return (vf32)_mm256_set1_pd(two);
+}
+INLINE vf32 vf32_splat_four(const float *source) {
+    return _mm256_broadcast_ps((const void *)source);
+}
+INLINE vf32 vf32_pair_sums(vf32 a, vf32 b) {
+    const vf32 sums = _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd);
+    return (vf32)_mm256_permute4x64_pd((__m256d)sums, 0xd8);
+}

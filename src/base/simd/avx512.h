@@ -44,3 +44,17 @@ INLINE vf32 vf32_zip_high(vf32 a, vf32 b) {
     const vi32 index = {8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31};
     return _mm512_permutex2var_ps(a, (__m512i)index, b);
 }
+
+INLINE vf32 vf32_splat_two(const float *source) {
+    double two;
+    memcpy(&two, source, sizeof two);
+    return (vf32)_mm512_set1_pd(two);
+}
+INLINE vf32 vf32_splat_four(const float *source) {
+    return _mm512_broadcast_f32x4(_mm_loadu_ps(source));
+}
+INLINE vf32 vf32_pair_sums(vf32 a, vf32 b) {
+    const vi32 even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return _mm512_permutex2var_ps(a, (__m512i)even, b) +
+           _mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
+}

@@ -38,3 +38,9 @@ INLINE unsigned vi32_bits(vi32 mask) {
 
 INLINE vf32 vf32_zip_low(vf32 a, vf32 b) { return (vf32){a[0], b[0], a[1], b[1]}; }
 INLINE vf32 vf32_zip_high(vf32 a, vf32 b) { return (vf32){a[2], b[2], a[3], b[3]}; }
+
+INLINE vf32 vf32_splat_two(const float *x) { return (vf32){x[0], x[1], x[0], x[1]}; }
+INLINE vf32 vf32_splat_four(const float *x) { return (vf32){x[0], x[1], x[2], x[3]}; }
+INLINE vf32 vf32_pair_sums(vf32 a, vf32 b) {
+    return (vf32){a[0], a[2], b[0], b[2]} + (vf32){a[1], a[3], b[1], b[3]};
+}

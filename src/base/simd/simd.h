@@ -12,6 +12,8 @@
  *   vf32_store_partial
  *   vf32_permute(v, index)   lane i is v[index[i]], for indices below VF32_LANES
  *   vf32_zip_low(a, b), _high  the first or second halves of a and b, lane by lane in turn
+ *   vf32_splat_two(p), _four   so many floats, over and over
+ *   vf32_pair_sums(a, b)     the sums of lanes 0 and 1, 2 and 3... of a, and then of b
  *   vi32_bits(mask)          bit i is set where lane i is -1 */
 #ifndef LANNER_BASE_SIMD_H
 #define LANNER_BASE_SIMD_H

@@ -21,28 +21,36 @@ typedef struct {
     int64_t gathered_pitch, most_gathered;
 } direct_convolution;
 
-/* Copies the window at `origin` as [taps][channels]. */
+/* The taps along one axis that fall inside the input. */
+static index_range taps_inside(const geometry *shape, int axis, int64_t origin) {
+    if (shape->dilation[axis] > 1)
+        return indices_inside(origin, shape->dilation[axis], shape->kernel[axis],
+                              shape->input[axis]);
+    return (index_range){MAX(-origin, 0), MIN(shape->input[axis] - origin, shape->kernel[axis])};
+}
+
+/* Copies the window at `origin` as [taps][channels]. Padding is one byte over and over. */
 static void gather_window(const direct_convolution *self, const float *image, const int64_t *origin,
-                          uint32_t padding, float *target) {
+                          uint8_t padding, float *cells) {
     const geometry *shape = &self->shape;
-    const int64_t channels = self->channels;
-    for (int64_t kz = 0, z = origin[0]; kz < shape->kernel[0]; kz++, z += shape->dilation[0]) {
-        for (int64_t ky = 0, y = origin[1]; ky < shape->kernel[1]; ky++, y += shape->dilation[1]) {
-            const bool has_line = z >= 0 && z < shape->input[0] && y >= 0 && y < shape->input[1];
-            for (int64_t kx = 0, x = origin[2]; kx < shape->kernel[2];
-                 kx++, x += shape->dilation[2], target += channels) {
-                const bool exists = has_line && x >= 0 && x < shape->input[2];
-                const int64_t at =
-                    z * self->strides[0] + y * self->strides[1] + x * self->strides[2];
-                if (channels < FEW_CHANNELS)
-                    for (int64_t c = 0; c < channels; c++)
-                        memcpy(target + c,
-                               exists ? image + at + c * self->channel_stride
-                                      : (const void *)&padding,
-                               sizeof padding);
-                else if (exists) memcpy(target, image + at, (size_t)channels * sizeof(float));
-                else memset(target, (uint8_t)padding, (size_t)channels * sizeof(float));
-            }
+    const int64_t channels = self->channels, channel_stride = self->channel_stride,
+                  tap_stride = shape->dilation[2] * self->strides[2];
+    const index_range z = taps_inside(shape, 0, origin[0]), y = taps_inside(shape, 1, origin[1]),
+                      x = taps_inside(shape, 2, origin[2]);
+    memset(cells, padding, (size_t)(shape->taps * channels) * sizeof(float));
+    for (int64_t kz = z.begin; kz < z.end; kz++) {
+        for (int64_t ky = y.begin; ky < y.end; ky++) {
+            const int64_t line = (origin[0] + kz * shape->dilation[0]) * self->strides[0] +
+                                 (origin[1] + ky * shape->dilation[1]) * self->strides[1] +
+                                 origin[2] * self->strides[2];
+            float *target = cells + (kz * shape->kernel[1] + ky) * shape->kernel[2] * channels;
+            for (int64_t kx = x.begin; channels >= FEW_CHANNELS && kx < x.end; kx++)
+                memcpy(target + kx * channels, image + (line + kx * tap_stride),
+                       (size_t)channels * sizeof(float));
+            for (int64_t c = 0; channels < FEW_CHANNELS && c < channels; c++)
+                for (int64_t kx = x.begin; kx < x.end; kx++)
+                    memcpy(target + kx * channels + c,
+                           image + (line + kx * tap_stride + c * channel_stride), sizeof(float));
         }
     }
 }
@@ -74,7 +82,7 @@ static int64_t fill_block(const direct_convolution *self, const task *work, rang
     int64_t *starts = (int64_t *)((char *)work->scratch + self->plan.scratch_bytes),
             *direct_rows = starts + room, *gathered_rows = direct_rows + room;
     float *gathered = (float *)(gathered_rows + room);
-    const uint32_t padding = self->plan.bytes ? padding_word(work) : 0;
+    const uint8_t padding = self->plan.bytes ? (uint8_t)padding_word(work) : 0;
     int64_t direct_count = 0, gathered_count = 0;
     while (rows.begin < rows.end && gathered_count < self->most_gathered) {
         const line_part line = first_line(shape, rows);
@@ -172,8 +180,7 @@ static void add_direct_step(lowering *lower, const geometry *shape, view input,
     if (shape->taps > 1)
         self->plan.block_rows = MAX(self->plan.block_rows, self->plan.streams ? 240 : 192);
     if (self->channel_stride == 1)
-        self->plan.scratch_bytes +=
-            plan_sparse(lower->target, shape->taps, added->rows, &self->plan);
+        plan_neighbours(lower, views, shape->taps, added->rows, &self->plan);
     self->gathered_pitch = round_up(shape->taps * self->channels, 32) + 16;
     self->most_gathered = clamp(MOST_GATHERED_BYTES / (int64_t)sizeof(float) / self->gathered_pitch,
                                 24, self->plan.block_rows);

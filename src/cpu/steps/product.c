@@ -70,6 +70,12 @@ product_plan plan_product(const lowering *lower, const layer_views *views) {
     return plan;
 }
 
+void plan_neighbours(lowering *lower, const layer_views *views, int64_t taps, int64_t rows,
+                     product_plan *plan) {
+    plan->scratch_bytes += plan_sparse(lower->target, taps, rows, plan);
+    if (rows >= FEW_ROWS) plan_folded(lower, views, taps, plan);
+}
+
 void set_product_costs(const lowering *lower, const product_plan *plan, step *added) {
     const weight_layout *layout = &plan->layout;
     added->columns = layout->groups * layout->panels;
@@ -123,6 +129,13 @@ panel_product place_output(const product_plan *plan, const task *work, const row
     return part;
 }
 
+void place_input(panel_product *part, const row_set *set, int64_t group, int64_t first) {
+    part->input = set->input + (group * set->group_step + (set->taps ? 0 : first));
+    part->input_pitch = set->pitch;
+    part->input_rows = set->starts;
+    part->taps = set->taps ? set->taps + first : NULL;
+}
+
 /* Some rows of a panel as the tile takes them, and what follows them in memory: that is needed
  * next, even past the layer's end. */
 typedef struct {
@@ -167,6 +180,7 @@ static void multiply_plain(const product_plan *plan, const task *work, const flo
     for (int64_t panel = work->columns.begin; panel < work->columns.end; panel++) {
         const int64_t group = panel / layout->panels;
         const range columns = panel_columns(layout, panel - group * layout->panels);
+        if (multiply_folded_panel(plan, work, group, columns, sets, set_count)) continue;
         for (int64_t k = 0; k < layout->depth; k += plan->block_depth) {
             const panel_rows taken = take_rows(
                 plan, work, weights, panel, (range){k, MIN(k + plan->block_depth, layout->depth)});
@@ -177,10 +191,7 @@ static void multiply_plain(const product_plan *plan, const task *work, const flo
                     place_output(plan, work, set, group * layout->columns + columns.begin);
                 part.depth = MIN(plan->block_depth, layout->depth - k);
                 part.columns = range_length(columns);
-                part.input = set->input + (group * set->group_step + (set->taps ? 0 : k));
-                part.input_pitch = set->pitch;
-                part.input_rows = set->starts;
-                part.taps = set->taps ? set->taps + k : NULL;
+                place_input(&part, set, group, k);
                 part.clip.applies &= k + part.depth == layout->depth;
                 if (k > 0) {
                     part.bias = NULL;
@@ -361,7 +372,7 @@ static void add_batched_product(lowering *lower, const view *input, const layer_
     if (!added) return;
     *self = (matrix_product){plan_product(lower, views), input->buffer, input->strides[0],
                              added->rows / view_count(matrices), *matrices};
-    self->plan.scratch_bytes += plan_sparse(lower->target, 1, self->batch_rows, &self->plan);
+    plan_neighbours(lower, views, 1, self->batch_rows, &self->plan);
     set_product_costs(lower, &self->plan, added);
     if (views->weights.buffer->home != IN_CONSTANT) added->weight_bytes = 0;
 }

@@ -2,6 +2,7 @@
 #ifndef LANNER_CPU_STEPS_PRODUCT_H
 #define LANNER_CPU_STEPS_PRODUCT_H
 
+#include "cpu/kernels/folded.h"
 #include "cpu/kernels/sparse.h"
 #include "cpu/steps/layer.h"
 
@@ -15,6 +16,14 @@ typedef struct {
     sparse_kernel *multiply;
 
 } sparse_plan;
+
+/* Only a group's first panel and its last can be narrow. */
+typedef struct {
+    int64_t taps, channels, panel_columns;
+    folded_kernel *multiply;
+    bool folds_first, folds_last;
+    const float *weights; /* each panel where the plain one lies; NULL if neither is folded */
+} folded_plan;
 
 /* The step's columns are the panels of all its groups. */
 typedef struct {
@@ -32,6 +41,7 @@ typedef struct {
     int64_t tile_rows; /* a multiple of the height of each tile that it may use */
 
     sparse_plan sparse;
+    folded_plan folded;
     bool streams; /* the weights are too large to stay in cache between blocks */
 } product_plan;
 
@@ -63,14 +73,26 @@ void multiply_block(const product_plan *plan, const task *work, const float *wei
 panel_product place_output(const product_plan *plan, const task *work, const row_set *set,
                            int64_t column);
 
+/* A group's input from step `first` of the depth on. */
+void place_input(panel_product *part, const row_set *set, int64_t group, int64_t first);
+
 /* Of rows that are scaled for balanced weights. It is an odd number of cache lines, so that a
  * tile's rows fall in different sets. */
 static inline int64_t scaled_pitch(const weight_layout *layout) {
     return round_up(layout->depth + 16, 32) - 16;
 }
 
-/* For a plan whose blocks are settled, and whose channels are neighbours in memory. Returns the
- * scratch bytes that it adds. */
+/* Lets a plan whose blocks are settled use the tiles that need each tap's channels to be neighbours
+ * in memory. */
+void plan_neighbours(lowering *lower, const layer_views *views, int64_t taps, int64_t rows,
+                     product_plan *plan);
+
+void plan_folded(lowering *lower, const layer_views *views, int64_t taps, product_plan *plan);
+/* False, having done nothing, if the panel is not folded. */
+bool multiply_folded_panel(const product_plan *plan, const task *work, int64_t group, range columns,
+                           const row_set *sets, int set_count);
+
+/* Returns the scratch bytes that it adds. */
 size_t plan_sparse(const cpu_target *target, int64_t taps, int64_t rows, product_plan *product);
 /* As multiply_block(), but for the epilogue's second part. False, having done nothing, if too few
  * inputs are zero. */

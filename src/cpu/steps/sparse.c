@@ -8,9 +8,9 @@
 #define LEAST_VECTORS 3
 #define SAMPLED_ROWS 3
 /* Cycles for one row of a span: for each vector's load, and for each vector's sum and the loop. */
-#define LOAD_CYCLES 0.56
+#define LOAD_CYCLES 0.55
 #define SUM_CYCLES 2.0
-#define LOOP_CYCLES 20.0
+#define LOOP_CYCLES 14.0
 /* A lone row gains whenever it leaves out enough to pay for fetching out of order. */
 #define MOST_LISTED_DENSITY 0.75
 #define LEAST_LISTED_BYTES ((int64_t)8 << 20)
