@@ -3,6 +3,7 @@
 #ifndef LANNER_VULKAN_LOWERING_H
 #define LANNER_VULKAN_LOWERING_H
 
+#include "ops/attention.h"
 #include "ops/elementwise.h"
 #include "vulkan/program.h"
 
@@ -115,9 +116,9 @@ void add_formula(lowering *plan, view output, const view *inputs, int count,
                  const formula_settings *formula);
 void add_copy(lowering *plan, view output, view input);
 void add_binary(lowering *plan, binary_function function, view output, view a, view b);
-/* Along the last axis of x * scale + bias. Those two may be absent together. */
-void add_softmax(lowering *plan, int mode, bool clears_nan, view output, view x, view scale,
-                 view bias);
+/* Turns the scores in x into attention's weights. */
+void add_masked_softmax(lowering *plan, const attention_settings *settings, view output, view x,
+                        view mask);
 
 input_test check_indices, check_sampling;
 size_t sampling_state_bytes(const node *self);

@@ -129,9 +129,7 @@ void lower_attention(lowering *plan) {
     sliding_job job = batched_job(plan, scores, input_view(plan, ATTENTION_QUERIES), keys);
     add_sliding(plan, &job);
 
-    const view scale = scalar_view(plan, settings->scale);
-    add_softmax(plan, ROWS_SOFTMAX, settings->clears_nan, weights, scores, scale,
-                attention_bias(plan, &scores));
+    add_masked_softmax(plan, settings, weights, scores, attention_bias(plan, &scores));
 
     /* With the heads side by side, the usual transpose and reshape that follow are free. */
     const view joined =

@@ -24,8 +24,9 @@ static int count_lanes(const device_traits *traits, int64_t rows, int64_t length
     return lanes;
 }
 
-/* The operands are the output, x, and perhaps a scale and a bias; all but x are broadcast. */
-static void add_rows(lowering *plan, int mode, bool clears_nan, float epsilon, const view *views,
+/* The operands are the output, x, and perhaps a scale and a bias; all but x are broadcast.
+ * `number` is a normalisation's epsilon, or the highest bias that hides a score from a softmax. */
+static void add_rows(lowering *plan, int mode, bool clears_nan, float number, const view *views,
                      int count) {
     const view *x = &views[1];
     const int64_t length = x->shape[x->rank - 1], rows = shape_product(x->shape, 0, x->rank - 1);
@@ -40,16 +41,17 @@ static void add_rows(lowering *plan, int mode, bool clears_nan, float epsilon, c
     add_constant(&job.call, lanes);
     add_constant(&job.call, across);
     add_constant(&job.call, clears_nan);
-    job.call.parameters[job.call.parameter_count++] = (int32_t)float_bits(epsilon);
+    job.call.parameters[job.call.parameter_count++] = (int32_t)float_bits(number);
     job.rows_in_group = threads / lanes;
     for (; job.count < count; job.count++)
         job.views[job.count] = stretched(views[job.count], x->rank, x->shape);
     add_strided(plan, job);
 }
 
-void add_softmax(lowering *plan, int mode, bool clears_nan, view output, view x, view scale,
-                 view bias) {
-    add_rows(plan, mode, clears_nan, 0, (view[]){output, x, scale, bias}, scale.home ? 4 : 2);
+void add_masked_softmax(lowering *plan, const attention_settings *settings, view output, view x,
+                        view mask) {
+    add_rows(plan, ROWS_SOFTMAX, settings->clears_nan, highest_hiding_mask(settings),
+             (view[]){output, x, scalar_view(plan, settings->scale), mask}, 4);
 }
 
 /* How to see a tensor as rows: its axes with the chosen ones last, and those merged into one. */
@@ -146,8 +148,8 @@ void lower_softmax(lowering *plan) {
     const softmax_settings *settings = plan->node->settings;
     const row_form form = form_rows(plan->node->inputs[0], 1u << settings->axis);
     const view x = input_rows(plan, &form);
-    add_softmax(plan, settings->logarithm ? ROWS_LOG_SOFTMAX : ROWS_SOFTMAX, false,
-                output_rows(plan, &form), x, (view){0}, (view){0});
+    add_rows(plan, settings->logarithm ? ROWS_LOG_SOFTMAX : ROWS_SOFTMAX, false, 0,
+             (view[]){output_rows(plan, &form), x}, 2);
 }
 
 void lower_normalize(lowering *plan) {

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import lanner
+from graphs import Graph
 from support import assert_close, command, node, noise, onnx_model
 
 NO_DRIVER = os.environ | {"VK_ICD_FILENAMES": os.devnull, "VK_DRIVER_FILES": os.devnull}
@@ -122,6 +123,18 @@ def test_a_network_matches_the_cpu_as_its_workspace_grows_and_is_shared(gpu):
         expected = on_cpu(vision_network(), inputs)
         for name, found in model.run(inputs).items():
             assert_close(found, expected[name], 2e-5)
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf])
+def test_a_mask_hides_keys_that_are_not_finite(gpu, special):
+    g, keys = Graph(), noise(1, 2, 6, 7)
+    keys[..., 5] = special
+    scores = g.MatMul(g.input(1, 2, 5, 6), g.input(data=keys))
+    scores = g.Where(np.arange(7) < 4, scores, float(np.finfo(np.float32).min))
+    y = g.MatMul(g.Softmax(scores), g.input(1, 2, 7, 6))
+    model = gpu(g.bytes(y))
+    assert not cpu_steps(model, g.feeds)
+    assert_close(model.run(g.feeds)[y], lanner.load(g.bytes(y), reference=True).run(g.feeds)[y])
 
 
 def test_half_precision_is_used_only_when_asked_for(gpu):

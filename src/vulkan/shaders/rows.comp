@@ -41,11 +41,12 @@ float combine_lanes(int mode, float x) {
     return partial[thread - lane * step];
 }
 
-/* A softmax may have its scale and bias applied first. */
+/* A softmax may have its scale and bias applied first. A bias that is low enough hides the cell. */
 float cell(int i) {
     const float x = source_one(CELL(1, i));
     if (MODE >= ROWS_NORMALIZE || OPERANDS == 2) return x;
-    return x * scale_one(CELL(2, i)) + bias_one(CELL(3, i));
+    const float bias = bias_one(CELL(3, i));
+    return bias <= intBitsToFloat(EXTRA(0)) ? bias : x * scale_one(CELL(2, i)) + bias;
 }
 
 float reduce_row(int mode) {
