@@ -21,9 +21,9 @@ MOST_ELEMENTS = 40_000
 class RandomGraph(Graph):
     """Knows the reference's result for each step, and so its shape. `random` makes the choices."""
 
-    def __init__(self, random, special=None):
+    def __init__(self, random, specials=()):
         super().__init__()
-        self.random, self.special, self.arrays, self.shelf = random, special, {}, {}
+        self.random, self.specials, self.arrays, self.shelf = random, specials, {}, {}
         # Equal sizes let a wrong axis pass the shape rules, so that only the numbers can tell.
         self.side = self.pick(None, None, None, 5)
         rank = self.pick(4, 4, 4, 4, 4, 3, 3, 2, 5)
@@ -35,6 +35,7 @@ class RandomGraph(Graph):
             self.grow()
         self.returned = [name for name in self.steps[1:-1] if self.pick(*[False] * 5, True)]
         self.returned.append(self.Identity(self.steps[-1]))
+        self.source = self.bytes(*self.returned)
 
     def pick(self, *choices):
         return self.random.choice(choices)
@@ -46,8 +47,8 @@ class RandomGraph(Graph):
         """A new input, in which an element or two may be special."""
         name = self.input(*shape)
         data = self.arrays[name] = self.feeds[name]
-        for _ in range(self.pick(1, 0, 2) if self.special else 0):
-            data.flat[self.random.randrange(data.size)] = self.pick(*self.special)
+        for _ in range(self.pick(1, 0, 2) if self.specials else 0):
+            data.flat[self.random.randrange(data.size)] = self.pick(*self.specials)
         return name
 
     def shared(self, *shape, depth=1):
@@ -146,7 +147,11 @@ def deconvolution(g, x, shape):
 
 
 def pooling(g, x, shape):
-    attributes = window(g, shape[2:], dilates=False) | {"ceil_mode": g.pick(0, 1)}
+    attributes = window(g, shape[2:], dilates=False)
+    # Before opset 22, ONNX's shape inference counts a last window that starts in the padding.
+    count, stride = len(shape) - 2, attributes.get("strides", [1])[0]
+    ends = zip(attributes["kernel_shape"], attributes.get("pads", [0] * 6)[count:], strict=False)
+    attributes["ceil_mode"] = g.pick(0, 1) * all(stride + after <= taps for taps, after in ends)
     if g.pick(True, False):
         return g.MaxPool(x, **attributes)
     return g.AveragePool(x, count_include_pad=g.pick(0, 1), **attributes)

@@ -44,13 +44,15 @@ def onnx_model(nodes, inputs, constants=None, *, outputs=("y",), opset=17, domai
     return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
 
 
-def run_onnxruntime(model, inputs):
+def run_onnxruntime(model, inputs, *, optimized=True):
     """ONNX Runtime's outputs for a path or bytes, as Model.run() would give them."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
+    if not optimized:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(None, inputs), strict=True))

@@ -4,13 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from onnx import TensorProto
 
-import lanner
 from graphs import Graph, kinds
-from support import assert_close, noise, run_onnxruntime
+from support import noise
 
 ROOT_2, SLOPE = math.sqrt(2), math.sqrt(2 / math.pi)
 
@@ -245,85 +242,3 @@ def test_half_floats_are_computed_in_single_precision():
     y = g.Add(g.MatMul(x, noise(32, 32, dtype=np.float16)), noise(32, dtype=np.float16))
     y = g.Softmax(g.Transpose(g.Add(g.Relu(y), x)))
     assert "reference" not in [step.kernel for step in g.check(y, tolerance=1e-2)]
-
-
-# Each takes two [batch, 5, 5, 5] values and gives another. Equal sizes let wrong axes pass unseen
-# by the shape rules, so that only the numbers can tell.
-STEPS = [
-    *(lambda g, a, b, activation=each: activation(g, a) for each in ACTIVATIONS.values()),
-    *[lambda g, a, b: convolve(g, a), lambda g, a, b: g.Add(a, b)] * 6,
-    lambda g, a, b: g.Conv(a, "shared", g.weights(5)),
-    lambda g, a, b: g.ConvTranspose(a, "shared"),
-    lambda g, a, b: convolve(g, g.Pad(a, [0, 0, 1, 2, 0, 0, 1, 0]), pads=[0] * 4),
-    lambda g, a, b: dense(g, a, 5, 5),
-    lambda g, a, b: g.MatMul(a, b),
-    lambda g, a, b: batch_norm(g, a),
-    lambda g, a, b: g.Relu(a),
-    lambda g, a, b: g.Add(a, np.full((1, 5, 5, 5), 0.5, np.float32)),
-    lambda g, a, b: g.Sub(a, b),
-    lambda g, a, b: g.Mul(a, b),
-    lambda g, a, b: g.Max(a, b),
-    lambda g, a, b: g.Add(a, g.weights(5)),
-    lambda g, a, b: g.Add(g.weights(5, 1, 1), a),
-    lambda g, a, b: g.Add(a, g.weights(1, 5, 5, 5)),
-    lambda g, a, b: g.Sub(g.weights(5, 1, 1), a),
-    lambda g, a, b: g.Mul(a, g.weights(5)),
-    lambda g, a, b: g.Mul(a, g.weights(1, 5, 1, 1)),
-    lambda g, a, b: g.Transpose(a, perm=[0, 2, 3, 1]),
-    lambda g, a, b: g.Transpose(a, perm=[0, 1, 3, 2]),
-    lambda g, a, b: g.Reshape(g.Relu(g.Reshape(a, [1, 25, 5])), [1, 5, 5, 5]),
-    lambda g, a, b: g.Mul(a, g.Expand(g.AveragePool(b, kernel_shape=[5, 5]), [1, 5, 5, 5])),
-    lambda g, a, b: g.Add(a, g.ReduceMean(b, axes=[0, 1], keepdims=0)),
-    lambda g, a, b: g.Concat(g.Gather(a, [0, 2, 4], axis=1), g.Gather(b, [3, 1], axis=1), axis=1),
-    lambda g, a, b: g.Concat(g.Gather(a, [1, 2, 3], axis=2), g.weights(1, 5, 2, 5), axis=2),
-    lambda g, a, b: g.Where(g.Less(a, b), a, b),
-    lambda g, a, b: g.Softmax(g.Tanh(a), axis=1),
-    lambda g, a, b: layer_norm(g, g.Add(g.Tanh(a), np.arange(5, dtype=np.float32))),
-    lambda g, a, b: g.MatMul(g.Softmax(g.MatMul(g.Tanh(a), g.Tanh(b))), b),
-]
-PLANS = st.lists(
-    st.tuples(st.sampled_from(STEPS), st.integers(1, 2), st.integers(1, 4), st.integers(0, 7)),
-    min_size=2,
-    max_size=9,
-)
-
-
-def random_graph(plan):
-    g = Graph()
-    g.constants["shared"] = noise(5, 5, 1, 1) / np.float32(2)
-    values = [g.input(1, 5, 5, 5)] * 4
-    returned = set()
-    for step, a, b, fate in plan:
-        values.append(step(g, values[-a], values[-b]))
-        if fate == 7:
-            returned.add(values[-1])
-    return g, sorted({*returned, values[-1]})
-
-
-@settings(max_examples=300)
-@given(PLANS)
-def test_random_graph_matches_the_reference_alone_and_in_a_batch(plan):
-    g, outputs = random_graph(plan)
-    g.check(*outputs, tolerance=2e-4)
-    source, batch = g.bytes(*outputs), {"x0": noise(3, 5, 5, 5)}
-    expected = lanner.load(source, reference=True).run(batch)
-    for name, found in lanner.load(source, threads=1).run(batch).items():
-        assert_close(found, expected[name], 2e-4)
-
-
-@settings(max_examples=100)
-@given(PLANS, st.sampled_from([np.nan, np.inf, -np.inf]))
-def test_random_graph_passes_on_nan_and_infinity(plan, special):
-    g, outputs = random_graph(plan)
-    g.feeds["x0"][0, 1, 0, 4] = special
-    g.check(*outputs, tolerance=2e-4)
-
-
-@settings(max_examples=40)
-@given(PLANS)
-def test_reference_matches_onnxruntime_on_random_graphs(plan):
-    g, outputs = random_graph(plan)
-    source = g.bytes(*outputs)
-    expected = run_onnxruntime(source, g.feeds)
-    for name, found in lanner.load(source, reference=True).run(g.feeds).items():
-        assert_close(found, expected[name], 2e-4)
