@@ -1,6 +1,7 @@
 /* The SSD, YOLO and region-proposal heads. */
 #include "ops/detection.h"
 
+#include "base/simd/simd.h"
 #include "ops/boxes.h"
 #include "ops/checks.h"
 
@@ -65,16 +66,38 @@ static lanner_status ssd_shape(node *self, lanner_error *error) {
     return give_rows(self, MIN(settings->most, ssd_room(self)), error);
 }
 
-static size_t ssd_scratch(const node *self) { return candidate_bytes(ssd_room(self)); }
+/* A list of priors, and then the candidates. */
+static size_t ssd_scratch(const node *self) {
+    return size_sum((size_t)self->inputs[SSD_SCORES]->shape[1] * sizeof(int64_t),
+                    candidate_bytes(ssd_room(self)));
+}
+
+/* Lists the priors that some class may want: usually few, so that no class need read the others. */
+static size_t list_likely_priors(const operands *call, int64_t *priors) {
+    const int64_t *shape = call->node->inputs[SSD_SCORES]->shape, classes = shape[2];
+    const float threshold = ((const ssd_settings *)call->node->settings)->score_threshold;
+    size_t count = 0;
+    for (int64_t prior = 0; prior < shape[1]; prior++) {
+        const float *scores = (const float *)call->inputs[SSD_SCORES] + prior * classes;
+        vi32 above = vi32_splat(classes <= VF32_LANES ? -1 : 0);
+        for (int64_t label = 1; classes > VF32_LANES && label < classes; label += VF32_LANES)
+            above |= vf32_load(scores + MIN(label, classes - VF32_LANES)) > threshold;
+        priors[count] = prior;
+        count += vi32_bits(above) != 0;
+    }
+    return count;
+}
 
 /* Until a candidate is decoded, its corners hold the bytes of its prior's index. */
-static size_t detect_class(const operands *call, size_t label, scored_box *boxes, void *scratch) {
+static size_t detect_class(const operands *call, size_t label, size_t likely, scored_box *boxes,
+                           void *scratch) {
     const ssd_settings *settings = call->node->settings;
     const int64_t *shape = call->node->inputs[SSD_SCORES]->shape;
     const float *scores = (const float *)call->inputs[SSD_SCORES] + label;
     const float threshold = settings->score_threshold;
     size_t count = 0;
-    for (int64_t prior = 0; prior < shape[1]; prior++) {
+    for (size_t i = 0; i < likely; i++) {
+        const int64_t prior = ((const int64_t *)call->scratch)[i];
         boxes[count].score = scores[prior * shape[2]];
         memcpy((char *)&boxes[count] + offsetof(scored_box, left), &prior, sizeof prior);
         count += scores[prior * shape[2]] > threshold;
@@ -98,10 +121,11 @@ static size_t detect_class(const operands *call, size_t label, scored_box *boxes
 static lanner_status ssd_reference(const operands *call, lanner_error *error) {
     (void)error;
     const ssd_settings *settings = call->node->settings;
-    scored_box *boxes = call->scratch;
+    const size_t likely = list_likely_priors(call, call->scratch);
+    scored_box *boxes = (scored_box *)((int64_t *)call->scratch + likely);
     size_t count = 0;
     for (size_t label = 1; label < (size_t)call->node->inputs[SSD_SCORES]->shape[2]; label++)
-        count += detect_class(call, label, boxes + count, boxes + ssd_room(call->node));
+        count += detect_class(call, label, likely, boxes + count, boxes + ssd_room(call->node));
     return write_rows(call, boxes, rank_boxes(boxes, count, settings->most));
 }
 

@@ -179,39 +179,38 @@ static void fill_pixel(const operands *call, int64_t target, double number) {
         set_real(y->type, call->outputs[0], at, number);
 }
 
-static void pool_region(const operands *call, int64_t region, int64_t item, const extent *axes) {
+static void pool_bin(const operands *call, int64_t target, int64_t item, const extent *axes) {
     const region_settings *settings = call->node->settings;
-    const int64_t bins = settings->height * settings->width,
-                  first = item * axes[0].size * axes[1].size;
-    for (int64_t bin = 0; bin < bins; bin++) {
-        const int64_t row = bin / settings->width, column = bin % settings->width,
-                      target = region * bins + bin;
-        if (settings->mode < REGION_WHOLE_CELLS)
-            fill_pixel(call, target, settings->mode == REGION_MAX ? -INFINITY : 0);
-        const extent seen[] = {for_bin(settings, axes[0], row), for_bin(settings, axes[1], column)};
-        const bool filled = settings->mode >= REGION_WHOLE_CELLS
-                                ? pool_cells(call, first, target, whole_cells(&axes[0], row),
-                                             whole_cells(&axes[1], column))
-                                : pool_samples(call, first, target, seen, row, column);
-        if (!filled) fill_pixel(call, target, 0);
-    }
+    const int64_t first = item * axes[0].size * axes[1].size,
+                  row = target / settings->width % settings->height,
+                  column = target % settings->width;
+    if (settings->mode < REGION_WHOLE_CELLS)
+        fill_pixel(call, target, settings->mode == REGION_MAX ? -INFINITY : 0);
+    const extent seen[] = {for_bin(settings, axes[0], row), for_bin(settings, axes[1], column)};
+    const bool filled = settings->mode >= REGION_WHOLE_CELLS
+                            ? pool_cells(call, first, target, whole_cells(&axes[0], row),
+                                         whole_cells(&axes[1], column))
+                            : pool_samples(call, first, target, seen, row, column);
+    if (!filled) fill_pixel(call, target, 0);
 }
 
 static size_t region_scratch(const node *self) {
     return self->outputs[0]->count ? (size_t)self->outputs[0]->shape[3] * sizeof(accumulator) : 0;
 }
 
+/* Each part is a bin. */
 static work_split region_split(const node *self) {
     const value *y = self->outputs[0];
-    return (work_split){y->shape[0],
-                        (double)(y->shape[1] * y->shape[2]) * (100 + 2 * (double)y->shape[3])};
+    return (work_split){shape_product(y->shape, 0, 3), 500 + 10 * (double)y->shape[3]};
 }
 
 static lanner_status region_reference(const operands *call, lanner_error *error) {
     const node *self = call->node;
     const region_settings *settings = self->settings;
     const value *x = self->inputs[0], *regions = self->inputs[1], *items = self->inputs[2];
-    for (int64_t region = call->begin; region < call->end; region++) {
+    const int64_t bins = settings->height * settings->width;
+    for (int64_t target = call->begin; target < call->end;) {
+        const int64_t region = target / bins, end = MIN((region + 1) * bins, call->end);
         float box[4];
         for (int i = 0; i < 4; i++)
             box[i] = (float)real_at(regions->type, call->inputs[1], region * 4 + i);
@@ -227,7 +226,7 @@ static lanner_status region_reference(const operands *call, lanner_error *error)
             return node_error(error, LANNER_LIMIT_EXCEEDED, self,
                               "region %" PRId64 " needs more than %d samples across a bin", region,
                               MAX_SAMPLES);
-        pool_region(call, region, item, axes);
+        for (; target < end; target++) pool_bin(call, target, item, axes);
     }
     return LANNER_OK;
 }

@@ -13,7 +13,7 @@ from lanner.ncnn._mat import Mat, wrap
 
 _OLD_ARRAY_KEY = -23300
 _INT32 = np.dtype(np.int32)
-_ONE_THREAD = Backend(1, "cpu", "fp32")
+_EVERY_CORE = Backend(None, "cpu", "fp32")
 
 
 def param_text(lines: Sequence[bytes]) -> bytes:
@@ -201,7 +201,7 @@ def run_layer(
     weights: bytes | None = b"",
 ) -> int:
     """Run one built-in layer on the CPU and return ncnn's code."""
-    backend = choose_backend(opt)._replace(device="cpu", precision="fp32") if opt else _ONE_THREAD
+    backend = choose_backend(opt)._replace(device="cpu", precision="fp32") if opt else _EVERY_CORE
     try:
         model = _lone_layer(kind, parameters, len(sources), len(results), weights, backend)
         made = run_model(model, {f"x{i}": mat._items for i, mat in enumerate(sources)})

@@ -8,6 +8,8 @@
 static bool keeps_channels_last(const view *input, const value *output) {
     if (output->rank < 3) return false;
     const int innermost = order_of(input).axes[input->rank - 1];
+    /* A short one comes of splitting the lines of planes, which are best left as planes. */
+    if (input->shape[innermost] <= 4) return false;
     const int64_t after = shape_product(input->shape, innermost + 1, input->rank);
     const int64_t pixels = shape_product(output->shape, 2, output->rank);
     view unused;

@@ -78,8 +78,10 @@ bool recurrent_steps(lowering *lower, const node *self) {
     step *added = add_dense_step(lower, "recurrent", run_recurrent, settings, size.batch);
     if (!added) return true;
     *settings = (recurrent_step){PICK(run_cells, lower->target->isa), self};
+    /* Items that run together share one pass over the weights at each step. */
+    added->column_cost = vector_cost(lower, (int64_t)weights->count, (double)size.steps);
     added->cell_cost =
-        vector_cost(lower, (int64_t)weights->count + 20 * size.gates, (double)size.steps);
+        added->column_cost / 2 + vector_cost(lower, size.gates, 20 * (double)size.steps);
     added->scratch_bytes =
         (size_t)(RECURRENT_ITEMS * (size.gates + 2 * size.cell + size.hidden)) * sizeof(float);
     return true;

@@ -65,8 +65,11 @@ static value *plan_interp(layer_call *call) {
     const bool keeps_size =
         sizes[0] == blob_size(x, 'w') && (x->rank == 3 || sizes[1] == blob_size(x, 'h'));
     if (keeps_size && key_int(call, 0, 0) != BICUBIC) return x;
-    for (int rank = x->rank, i = rank - 3; i >= 0; i--) {
-        const int axis = rank - 1 - i;
+    /* Moving whole rows is cheaper, so the width is resized while the blob is smallest. */
+    const int rank = x->rank, last = rank - 3;
+    const bool grows = rank == 4 && sizes[1] > x->shape[2];
+    for (int turn = 0; turn <= last; turn++) {
+        const int i = grows ? turn : last - turn, axis = rank - 1 - i;
         const double step =
             by_factor ? 1.0 / resize_factor(call, i) : (double)x->shape[axis] / (double)sizes[i];
         x = resize_axis(call, x, axis, sizes[i], step);
