@@ -38,6 +38,11 @@ weight_format format_of(const node *layer) {
     return layer->prepared ? ((const packing *)layer->prepared)->layout.format : FLOAT_WEIGHTS;
 }
 
+bool has_finite_floats(const node *layer) {
+    return layer->prepared && format_of(layer) == FLOAT_WEIGHTS &&
+           ((const packing *)layer->prepared)->layout.is_finite;
+}
+
 half_panel describe_halves(const weight_layout *layout, const float *packed, int64_t number,
                            range rows, float *floats) {
     const range columns = panel_columns(layout, number % layout->panels);

@@ -289,15 +289,18 @@ lanner_status queue_weights(const cpu_target *target, arena *store, packing_list
     const packing described = describe_packing(
         target, layer, laid_out(sizeof(float), weights->rank, weights->shape, plain_order(), 0));
 
-    /* Layers that share their weights, as a graph's branches do, share the packed form too. */
-    char key[160];
-    const bool has_groups =
-        layer->op != &matmul_operator && layer->op != &quantized_matmul_operator;
-    const int64_t groups = has_groups ? ((const convolution_settings *)layer->settings)->groups : 1;
+    /* Layers that share their weights, as a graph's branches do, share the packed form too. The
+     * forms derived from it depend on the stride. */
+    char key[200];
+    static const convolution_settings no_window;
+    const convolution_settings *settings =
+        layer->op == &matmul_operator || layer->op == &quantized_matmul_operator ? &no_window
+                                                                                 : layer->settings;
     const int length =
-        snprintf(key, sizeof key, "%p %p %p %lld %lld %lld", (const void *)weights,
+        snprintf(key, sizeof key, "%p %p %p %lld %lld %lld %lld", (const void *)weights,
                  (const void *)(described.zeros ? described.zeros : described.scale),
-                 (const void *)layer->op, (long long)groups, (long long)described.layout.columns,
+                 (const void *)layer->op, (long long)settings->groups,
+                 (long long)settings->window.stride[0], (long long)described.layout.columns,
                  (long long)described.source.strides[described.source.rank - 1]);
     if ((layer->prepared = find_name(&list->by_source, key))) return LANNER_OK;
 

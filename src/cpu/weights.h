@@ -15,8 +15,8 @@
 typedef struct {
     int64_t groups, depth, columns;
     int64_t lanes, vectors, panels; /* the last two in each group */
-    const balance
-        *balance; /* if set, the weights are scaled for the paired product, and fit no other */
+    /* If set, the weights are scaled for the paired product, and fit no other. */
+    const balance *balance;
 
     bool is_finite; /* known to be, so that a zero input adds nothing */
 
@@ -62,6 +62,8 @@ static inline int64_t stored_words(const weight_layout *layout, int64_t floats) 
 half_panel describe_halves(const weight_layout *layout, const float *packed, int64_t number,
                            range rows, float *floats);
 weight_format format_of(const node *layer);
+/* Whether the layer was prepared, and as floats that are all finite. */
+bool has_finite_floats(const node *layer);
 /* The layout that 16-bit weights have once widened, and all of them so. */
 weight_layout as_floats(weight_layout layout);
 void widen_panels(const cpu_target *target, const weight_layout *layout, const float *packed,

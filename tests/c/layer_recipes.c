@@ -20,11 +20,12 @@ static value *operand(builder *build, int rank, const int64_t *shape) {
 static window random_window(int rank) {
     if (wish.rank) rank = wish.rank;
     window frame = {rank};
+    const int64_t thin_axis = wish.is_thin ? pick(0, 1) : -1;
     for (int axis = 0; axis < rank; axis++) {
-        frame.kernel[axis] = size_or(wish.kernel, 4);
+        frame.kernel[axis] = axis == thin_axis ? 1 : size_or(wish.kernel, 4);
         frame.stride[axis] = wish.kernel ? MAX(wish.stride, 1) : pick(1, 3);
-        frame.dilation[axis] = wish.kernel || pick(0, 2) ? 1 : 2;
-        frame.before[axis] = pick(0, frame.kernel[axis] / 2);
+        frame.dilation[axis] = wish.kernel ? MAX(wish.dilation, 1) : pick(0, 2) ? 1 : 2;
+        frame.before[axis] = pick(0, frame.kernel[axis] / 2 * MAX(wish.dilation, 1) + wish.is_thin);
         frame.after[axis] = pick(0, (frame.kernel[axis] - 1) / 2);
     }
     return frame;

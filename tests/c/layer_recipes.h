@@ -10,8 +10,10 @@
 extern struct wishes {
     const operator_record *op;
     int64_t items, inputs, outputs, groups, side, kernel;
-    int64_t stride; /* of a wished kernel; 0 for 1 */
-    int rank;       /* of the window */
+    int64_t stride;   /* of a wished kernel; 0 for 1 */
+    int64_t dilation; /* likewise */
+    bool is_thin;     /* the kernel is 1 along one of two axes */
+    int rank;         /* of the window */
     bool computed_weights;
     bool after_relu; /* so that most of the inputs are zero */
     bool after_node; /* so that the inputs are stored in halves, if anything is */

@@ -51,6 +51,37 @@ static void winograd_convolutions_match(void **state) {
                      3, cases[i].name, WINOGRAD_TOLERANCE);
 }
 
+static void winograd_takes_other_windows(void **state) {
+    (void)state;
+    for (int64_t kernel = 3; kernel <= 7; kernel += 2) {
+        struct wishes wished = {.inputs = 41,
+                                .outputs = 50,
+                                .groups = 1,
+                                .kernel = kernel,
+                                .dilation = kernel / 2,
+                                .side = 100,
+                                .rank = 1};
+        expect_tuned(random_convolution, wished, 2, "winograd 8x1", WINOGRAD_TOLERANCE);
+        wished.rank = 2;
+        wished.side = 11;
+        wished.is_thin = true;
+        expect_tuned(random_convolution, wished, 3, "winograd 8x1", WINOGRAD_TOLERANCE);
+    }
+    for (int64_t dilation = 2; dilation <= 3; dilation++)
+        expect_tuned(random_convolution,
+                     WISH(.inputs = 20, .outputs = 33, .groups = 1, .kernel = 3,
+                          .dilation = dilation, .side = 10 * dilation + 2),
+                     2, "winograd 8x8", WINOGRAD_TOLERANCE);
+    const int64_t strided[][3] = {{3, 7, 2},  {3, 6, 2}, {9, 5, 2},
+                                  {2, 11, 4}, {4, 9, 2}, {5, 10, 3}};
+    for (size_t i = 0; i < COUNT_OF(strided); i++)
+        expect_tuned(random_convolution,
+                     WISH(.inputs = strided[i][0], .outputs = 60, .groups = 1,
+                          .kernel = strided[i][1], .stride = strided[i][2],
+                          .side = 17 * strided[i][2]),
+                     2, "phases", WINOGRAD_TOLERANCE);
+}
+
 static void narrow_groups_match(void **state) {
     (void)state;
     for (int64_t kernel = 3; kernel <= 7; kernel += 2)
@@ -228,6 +259,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(direct_convolutions_match),
         cmocka_unit_test(winograd_convolutions_match),
+        cmocka_unit_test(winograd_takes_other_windows),
         cmocka_unit_test(narrow_groups_match),
         cmocka_unit_test(deconvolutions_match),
         cmocka_unit_test(products_match),

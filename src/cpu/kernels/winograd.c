@@ -6,6 +6,7 @@
  * its output column its powers. The compiler folds all of that into constants. */
 #include "cpu/kernels/winograd.h"
 
+#include "base/sizes.h"
 #include "cpu/kernels/math.h"
 
 /* Leaves the second half of the output transform room below overflow. */
@@ -69,13 +70,11 @@ INLINE vf32 transform_weight(const vf32 *taps, int position, int side, int kerne
     const int pairs = pair_count(side);
     if (position >= 2 * pairs) return taps[position == 2 * pairs ? kernel - 1 : 0];
     const float p = point(side, position / 2);
-    vf32 even = taps[kernel - 1], odd = taps[kernel - 2];
+    vf32 sums[2]; /* of the even powers and of the odd */
     UNROLL
-    for (int i = kernel - 3; i >= 0; i -= 2) {
-        even = add_times(taps[i], p * p, even);
-        if (i > 0) odd = add_times(taps[i - 1], p * p, odd);
-    }
-    return add_times(even, position % 2 ? -p : p, odd);
+    for (int i = kernel - 1; i >= 0; i--)
+        sums[i % 2] = i + 2 < kernel ? add_times(taps[i], p * p, sums[i % 2]) : taps[i];
+    return add_times(sums[0], position % 2 ? -p : p, sums[1]);
 }
 
 INLINE void transform_output_line(const vf32 *products, vf32 *result, int side, int outputs) {
@@ -102,7 +101,8 @@ INLINE void transform_output_line(const vf32 *products, vf32 *result, int side, 
 INLINE void transform_input_tile(const winograd_block *block, const winograd_tile *tile,
                                  int64_t channel, float *transformed, int side, bool is_whole) {
     const size_t lanes = lanes_at(channel, block->channels);
-    const int64_t pixel = block->pixel_pitch, line = pixel * block->line_pixels;
+    const int64_t pixel = block->pixel_pitch * block->steps.across,
+                  line = block->pixel_pitch * block->steps.down;
     const int64_t position = block->position_pitch;
     vf32 halfway[MAX_WINOGRAD_SIDE][MAX_WINOGRAD_SIDE], cells[MAX_WINOGRAD_SIDE],
         result[MAX_WINOGRAD_SIDE];
@@ -149,12 +149,39 @@ INLINE void transform_input_block(const winograd_block *given, int side) {
     }
 }
 
+static void transform_linear_inputs(const winograd_block *given) {
+    const winograd_block block = *given;
+    const int64_t line = block.pixel_pitch * block.steps.down;
+    for (int64_t i = 0; i < block.tile_count; i++) {
+        const winograd_tile tile = block.tiles[i];
+        for (int64_t channel = 0; channel < block.channels; channel += VF32_LANES) {
+            const size_t lanes = lanes_at(channel, block.channels);
+            vf32 cells[MAX_WINOGRAD_SIDE], result[MAX_WINOGRAD_SIDE];
+            UNROLL
+            for (int y = 0; y < MAX_WINOGRAD_SIDE; y++)
+                cells[y] =
+                    y >= tile.top && y < tile.bottom
+                        ? vf32_load_partial(block.input + (tile.input + y * line + channel), lanes)
+                        : (vf32){0};
+            transform_input_line(cells, result, MAX_WINOGRAD_SIDE);
+            UNROLL
+            for (int y = 0; y < MAX_WINOGRAD_SIDE; y++)
+                vf32_store(block.transformed + y * block.position_pitch + i * block.tile_pitch +
+                               channel,
+                           result[y]);
+        }
+    }
+}
+
 void KERNEL(transform_inputs)(const winograd_block *block) {
-    if (block->side == 4) transform_input_block(block, 4);
+    if (block->is_linear) transform_linear_inputs(block);
+    else if (block->side == 4) transform_input_block(block, 4);
     else if (block->side == 6) transform_input_block(block, 6);
     else if (block->side == 7) transform_input_block(block, 7);
     else transform_input_block(block, 8);
 }
+
+INLINE int64_t cell_at(cell_steps steps, int y, int x) { return y * steps.down + x * steps.across; }
 
 /* Finishes a sum and stores it. The block's clipping always applies. */
 INLINE void store_output(const winograd_block *block, int64_t pixel, int64_t channel, vf32 sum) {
@@ -171,22 +198,27 @@ INLINE void store_output(const winograd_block *block, int64_t pixel, int64_t cha
  * sums. */
 static void convolve_tile(winograd_block block, winograd_tile tile, int64_t channel) {
     const winograd_source *source = block.source;
-    const int kernel = block.kernel;
+    const int across = block.is_linear ? 1 : block.kernel, taps = block.kernel * across;
+    const int64_t stride = source->stride, channels = source->depth / (stride * stride);
     for (int i = 0; i < tile.height * tile.width; i++) {
         const int top = i / tile.width, left = i % tile.width;
         vf32 sum = {0};
-        for (int tap = 0; tap < kernel * kernel; tap++) {
-            const int y = top + tap / kernel, x = left + tap % kernel;
+        for (int tap = 0; tap < taps; tap++) {
+            const int y = top + tap / across, x = left + tap % across;
             if (y < tile.top || y >= tile.bottom || x < tile.left || x >= tile.right) continue;
             const float *cell =
-                source->input + (tile.input + (y * source->line_pixels + x) * source->pixel_pitch);
-            for (int64_t k = 0; k < source->depth; k++) {
-                const float *weights =
-                    source->panel + (k * kernel * kernel + tap) * block.tile_pitch;
-                sum = vf32_fma(vf32_splat(cell[k]), vf32_load(weights + channel), sum);
+                source->input + (tile.input + cell_at(source->steps, y, x) * source->pixel_pitch);
+            for (int64_t phase = 0; phase < stride * stride; phase++) {
+                if (MAX(tap / across * stride + phase / stride,
+                        tap % across * stride + phase % stride) >= source->extent)
+                    continue;
+                for (int64_t k = phase * channels; k < (phase + 1) * channels; k++) {
+                    const float *weights = source->panel + (k * taps + tap) * block.tile_pitch;
+                    sum = vf32_fma(vf32_splat(cell[k]), vf32_load(weights + channel), sum);
+                }
             }
         }
-        store_output(&block, tile.pixel + top * block.line_pixels + left, channel, sum);
+        store_output(&block, tile.pixel + cell_at(block.steps, top, left), channel, sum);
     }
 }
 
@@ -217,7 +249,8 @@ INLINE void transform_output_tile(const winograd_block *block, const winograd_ti
         UNROLL
         for (int x = 0; x < outputs; x++) {
             if (x >= tile->width) break;
-            const int64_t pixel = tile->pixel + y * block->line_pixels + x, ahead = pixel + outputs;
+            const int64_t pixel = tile->pixel + cell_at(block->steps, y, x),
+                          ahead = pixel + outputs * block->steps.across;
             __builtin_prefetch(block->output + ahead * block->pixel_pitch + channel, 1);
             if (block->addend)
                 __builtin_prefetch(block->addend + ahead * block->addend_pitch + channel);
@@ -226,25 +259,43 @@ INLINE void transform_output_tile(const winograd_block *block, const winograd_ti
     }
 }
 
-INLINE void transform_output_block(const winograd_block *given, int side, int kernel) {
+INLINE void transform_linear_output(const winograd_block *block, const winograd_tile *tile,
+                                    int64_t channel, const float *transformed, int side,
+                                    int outputs) {
+    vf32 products[MAX_WINOGRAD_SIDE], result[MAX_WINOGRAD_SIDE];
+    UNROLL
+    for (int y = 0; y < side; y++) products[y] = vf32_load(transformed + y * block->position_pitch);
+    transform_output_line(products, result, side, outputs);
+    if (vi32_bits(~(vf32_abs(result[0]) + vf32_abs(result[outputs - 1]) < LARGEST_TRANSFORMED))) {
+        convolve_tile(*block, *tile, channel);
+        return;
+    }
+    UNROLL
+    for (int y = 0; y < outputs; y++)
+        if (y < tile->height)
+            store_output(block, tile->pixel + cell_at(block->steps, y, 0), channel, result[y]);
+}
+
+INLINE void transform_output_block(const winograd_block *given, int side, int kernel,
+                                   bool is_linear) {
     winograd_block block = *given;
     if (!block.clip.applies) block.clip = (clipping){true, -INFINITY, INFINITY};
     for (int64_t i = 0; i < block.tile_count; i++) {
         const winograd_tile tile = block.tiles[i];
-        for (int64_t channel = 0; channel < block.channels; channel += VF32_LANES)
-            transform_output_tile(&block, &tile, channel,
-                                  block.transformed + i * block.tile_pitch + channel, side,
-                                  side - kernel + 1);
+        for (int64_t channel = 0; channel < block.channels; channel += VF32_LANES) {
+            const float *products = block.transformed + i * block.tile_pitch + channel;
+            if (is_linear)
+                transform_linear_output(&block, &tile, channel, products, side, side - kernel + 1);
+            else transform_output_tile(&block, &tile, channel, products, side, side - kernel + 1);
+        }
     }
 }
 
 void KERNEL(transform_outputs)(const winograd_block *block) {
-    if (block->kernel == 5 && block->side == 6) transform_output_block(block, 6, 5);
-    else if (block->kernel == 5) transform_output_block(block, 8, 5);
-    else if (block->side == 4) transform_output_block(block, 4, 3);
-    else if (block->side == 6) transform_output_block(block, 6, 3);
-    else if (block->side == 7) transform_output_block(block, 7, 3);
-    else transform_output_block(block, 8, 3);
+    UNROLL
+    for (int i = 0; i < FORM_COUNT; i++)
+        if (is_form(i, block->side, block->kernel, block->is_linear))
+            transform_output_block(block, forms[i].side, forms[i].kernel, forms[i].is_linear);
 }
 
 /* A row of positions, as the weights see it. That of zero or infinity is one row of the kernel. */
@@ -275,14 +326,18 @@ INLINE void transform_columns(const float *weights, int64_t width, weight_row ro
     }
 }
 
-INLINE void transform_weight_row(const winograd_weights *given, int side, int kernel) {
+INLINE void transform_weight_row(const winograd_weights *given, int side, int kernel,
+                                 bool is_linear) {
     const winograd_weights job = *given;
     const weight_row row = find_row(side, kernel, job.row);
     for (int64_t k = 0; k < job.depth; k++) {
         for (int64_t j = 0; j < job.width; j += VF32_LANES) {
-            const float *weights = job.weights + k * kernel * kernel * job.width + j;
-            vf32 taps[5];
-            if (row.is_edge) transform_columns(weights, job.width, row, taps, kernel, true);
+            const float *weights =
+                job.weights + k * kernel * (is_linear ? 1 : kernel) * job.width + j;
+            vf32 taps[MAX_WINOGRAD_SIDE];
+            if (is_linear)
+                transform_columns(weights, job.width, (weight_row){0}, taps, kernel, true);
+            else if (row.is_edge) transform_columns(weights, job.width, row, taps, kernel, true);
             else transform_columns(weights, job.width, row, taps, kernel, false);
             UNROLL
             for (int i = 0; i < side; i++)
@@ -293,12 +348,10 @@ INLINE void transform_weight_row(const winograd_weights *given, int side, int ke
 }
 
 void KERNEL(transform_weights)(const winograd_weights *job) {
-    if (job->kernel == 5 && job->side == 6) transform_weight_row(job, 6, 5);
-    else if (job->kernel == 5) transform_weight_row(job, 8, 5);
-    else if (job->side == 4) transform_weight_row(job, 4, 3);
-    else if (job->side == 6) transform_weight_row(job, 6, 3);
-    else if (job->side == 7) transform_weight_row(job, 7, 3);
-    else transform_weight_row(job, 8, 3);
+    UNROLL
+    for (int i = 0; i < FORM_COUNT; i++)
+        if (is_form(i, job->side, job->kernel, job->is_linear))
+            transform_weight_row(job, forms[i].side, forms[i].kernel, forms[i].is_linear);
 }
 
 /* One vector of columns, one row of positions and a few tiles, all in registers. */

@@ -1,5 +1,6 @@
 /* The three transforms of Winograd convolution, vectorised over channels. A tile of `side` by
- * `side` inputs gives side - kernel + 1 outputs each way. Pitches count floats. */
+ * `side` inputs gives side - kernel + 1 outputs each way. A linear tile, for a kernel along one
+ * axis, is a single column of them. Pitches count floats. */
 #ifndef LANNER_CPU_KERNELS_WINOGRAD_H
 #define LANNER_CPU_KERNELS_WINOGRAD_H
 
@@ -7,9 +8,18 @@
 
 #define MAX_WINOGRAD_SIDE 8
 
-/* The sides that there are transforms for. */
-static inline bool has_winograd(int side, int64_t kernel) {
-    return kernel == 3 ? side == 4 || side >= 6 : kernel == 5 && (side == 6 || side == 8);
+/* The forms that there are transforms for. */
+typedef struct {
+    int side, kernel;
+    bool is_linear;
+} winograd_form;
+#define FORM_COUNT 10
+static const winograd_form forms[FORM_COUNT] = {{4, 3},       {6, 3},      {7, 3}, {8, 3},
+                                                {8, 4},       {6, 5},      {8, 5}, {8, 3, true},
+                                                {8, 5, true}, {8, 7, true}};
+
+static inline bool is_form(int i, int side, int64_t kernel, bool is_linear) {
+    return forms[i].side == side && forms[i].kernel == kernel && forms[i].is_linear == is_linear;
 }
 
 typedef struct {
@@ -19,21 +29,30 @@ typedef struct {
     int height, width;            /* of the outputs that exist */
 } winograd_tile;
 
+/* Pixels from one of a tile's cells to the next. */
+typedef struct {
+    int64_t down, across;
+} cell_steps;
+
 /* What a block of products was made from. */
 typedef struct {
     const float *input, *panel;
-    int64_t depth, pixel_pitch, line_pixels;
+    int64_t depth, pixel_pitch;
+    cell_steps steps;
+    int64_t stride, extent; /* of the kernel as the layer has it; see phases.c */
 } winograd_source;
 
 /* A block of tiles, and an image that it is read from or written to. The transformed block is a
- * matrix for each of the side * side positions, with a row for each tile. */
+ * matrix for each of the positions, with a row for each tile. */
 typedef struct {
     int side, kernel;
+    bool is_linear;
     const winograd_tile *tiles;
     int64_t tile_count, channels;
     float *transformed;
     int64_t position_pitch, tile_pitch;
-    int64_t pixel_pitch, line_pixels;
+    int64_t pixel_pitch;
+    cell_steps steps;
 
     const float *input;
     float *output;
@@ -49,8 +68,10 @@ DECLARE_VARIANTS(winograd_kernel, transform_outputs);
 
 /* Makes panels for one row of positions from `depth` channels of a packed panel. */
 typedef struct {
-    int side, kernel, row;
-    const float *weights; /* [depth][kernel * kernel][width] */
+    int side, kernel;
+    bool is_linear;
+    int row;
+    const float *weights; /* [depth][taps][width] */
     int64_t depth, width;
     float *transformed; /* for each position in the row, [depth][width] */
     int64_t position_pitch;

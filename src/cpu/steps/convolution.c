@@ -153,6 +153,7 @@ static void add_direct_step(lowering *lower, const geometry *shape, view input,
     const axis_order order = order_with_last(input.rank, 1);
     const int64_t tap_count =
         views->bytes && views->bytes->window_taps ? shape->taps : views->layout.depth;
+
     direct_convolution *self = BUILD_NEW(lower->build, direct_convolution, 1);
     int64_t *tables = BUILD_NEW(lower->build, int64_t, 2 * (size_t)tap_count);
     const view pixels = permuted(&input, order);
@@ -258,9 +259,7 @@ bool convolution_steps(lowering *lower, const node *self) {
     const axis_order order = order_with_last(input->rank, 1);
     if (is_depthwise(lower->target, self)) {
         depthwise_steps(lower, self);
-    } else if (input->shape[1] < FEW_CHANNELS) {
-        direct_steps(lower, self, &shape);
-    } else if (is_pointwise(&shape)) {
+    } else if (is_pointwise(&shape) && input->shape[1] >= FEW_CHANNELS) {
         const view matrix = matrix_input(lower, input, order);
         const layer_views views = view_layer(lower, self, order);
         add_matrix_product(lower, &matrix, &views);

@@ -11,12 +11,24 @@ typedef struct {
     float *weights, *products, *inputs;
 } tile_block;
 
+static int64_t positions(const winograd_step *self) {
+    return position_count(self->side, self->is_linear);
+}
+
+/* A linear tile is described as a column, even where it lies along a line. */
+static bool lies_flat(const winograd_step *self) { return self->shape.kernel[1] == 1; }
+
+static cell_steps steps_in(const winograd_step *self, const int64_t *size) {
+    const int64_t *dilation = self->shape.dilation;
+    return (cell_steps){lies_flat(self) ? dilation[2] : dilation[1] * size[2], dilation[2]};
+}
+
 static winograd_block describe_block(const winograd_step *self, const tile_block *block) {
-    return (winograd_block){self->side, self->kernel, block->tiles, block->count};
+    return (winograd_block){self->side, self->kernel, self->is_linear, block->tiles, block->count};
 }
 
 static float *chunk_inputs(const winograd_step *self, const tile_block *block, int64_t channel) {
-    return block->inputs + channel / self->chunk * self->side * self->side * self->input_position;
+    return block->inputs + channel / self->chunk * positions(self) * self->input_position;
 }
 
 static void transform_group(const winograd_step *self, const task *work, const tile_block *block,
@@ -25,7 +37,7 @@ static void transform_group(const winograd_step *self, const task *work, const t
     job.position_pitch = self->input_position;
     job.tile_pitch = self->chunk;
     job.pixel_pitch = self->input_pitch;
-    job.line_pixels = self->shape.input[2];
+    job.steps = steps_in(self, self->shape.input);
     for (int64_t channel = 0; channel < self->channels; channel += self->chunk) {
         job.channels = MIN(self->chunk, self->channels - channel);
         job.input = (const float *)work->data[STEP_INPUT] + (group * self->channels + channel);
@@ -38,6 +50,7 @@ static winograd_weights chunk_weights(const winograd_step *self, const float *pa
                                       int64_t channel) {
     return (winograd_weights){self->side,
                               self->kernel,
+                              self->is_linear,
                               0,
                               panel + channel * self->shape.taps * width,
                               MIN(self->chunk, self->channels - channel),
@@ -46,7 +59,7 @@ static winograd_weights chunk_weights(const winograd_step *self, const float *pa
 
 /* Transformed weights lie as the packed ones do, but with [position][channel] within each chunk. */
 static int64_t transformed_offset(const winograd_step *self, int64_t packed_offset) {
-    return packed_offset / self->shape.taps * self->side * self->side;
+    return packed_offset / self->shape.taps * positions(self);
 }
 
 void transform_panel(void *context, size_t number, int worker) {
@@ -63,7 +76,7 @@ void transform_panel(void *context, size_t number, int worker) {
         weights.position_pitch = weights.depth * weights.width;
         weights.transformed =
             job->transformed + transformed_offset(self, weights.weights - job->packed);
-        for (; weights.row < self->side;
+        for (; weights.row < positions(self) / self->side;
              weights.row++, weights.transformed += self->side * weights.position_pitch)
             self->transform_weights(&weights);
     }
@@ -120,10 +133,10 @@ static void multiply_chunk(const winograd_step *self, const task *work, const ti
                           .addend_pitch = width,
                           .fetches_output = true};
     const int64_t share =
-        is_stored ? floats : divide_up(chunk_floats / (self->widen ? 2 : 1), (int64_t)side * side);
+        is_stored ? floats : divide_up(chunk_floats / (self->widen ? 2 : 1), positions(self));
     const float *upcoming = is_stored ? stored + MAX(floats, FETCH_DISTANCE) : following;
     part.upcoming_bytes = share * (int64_t)sizeof(float);
-    for (int position = 0; position < side * side; weights.row++) {
+    for (int position = 0; position < positions(self); weights.row++) {
         if (!is_stored) self->transform_weights(&weights);
         for (int column = 0; column < side; column++, position++) {
             part.input = inputs + position * self->input_position;
@@ -147,7 +160,7 @@ static void finish_panel(const winograd_step *self, const task *work, const tile
     job.position_pitch = self->product_position;
     job.tile_pitch = width;
     job.pixel_pitch = self->output.pitch;
-    job.line_pixels = self->shape.output[2];
+    job.steps = steps_in(self, self->shape.output);
     job.output = (float *)work->data[STEP_OUTPUT] + column;
     job.bias = bias ? bias + column : NULL;
     job.addend =
@@ -179,7 +192,11 @@ static range run_block(const winograd_step *self, const task *work, const tile_b
         const winograd_source source = {(const float *)work->data[STEP_INPUT] +
                                             group * self->channels,
                                         (const float *)work->data[STEP_WEIGHTS] + offset,
-                                        self->channels, self->input_pitch, self->shape.input[2]};
+                                        self->channels,
+                                        self->input_pitch,
+                                        steps_in(self, self->shape.input),
+                                        self->stride,
+                                        self->extent};
         finish_panel(self, work, block, &source, column, range_length(columns), width);
         written =
             (range){written.begin < 0 ? column : written.begin, column + range_length(columns)};
@@ -187,57 +204,106 @@ static range run_block(const winograd_step *self, const task *work, const tile_b
     return written;
 }
 
-/* The lines that a row of tiles covers, when it starts at `line` of all the images'. */
-static int64_t tile_height(const winograd_step *self, int64_t line, int64_t end) {
+/* The lines that a band of tiles covers, when it starts at `line` of all the images'. */
+static int64_t band_height(const winograd_step *self, int64_t line, int64_t end) {
     const int64_t height = self->shape.output[1];
-    return MIN(MIN(tile_outputs(self), end - line), height - line % height);
+    return MIN(MIN(tile_reach(&self->shape, self->side, 1), end - line), height - line % height);
 }
 
-static winograd_tile make_tile(const winograd_step *self, int64_t line, int64_t height, int64_t x) {
-    const geometry *shape = &self->shape;
-    const int64_t image = line / shape->output[1],
-                  width = MIN(tile_outputs(self), shape->output[2] - x);
-    const int64_t top = window_origin(shape, 1, line % shape->output[1]),
-                  left = window_origin(shape, 2, x);
+/* A tile along one axis. */
+typedef struct {
+    int64_t origin;
+    int outputs, first, end; /* the last two: its cells that are not padding */
+} tile_extent;
+
+static int64_t cells_within(int64_t length, int64_t dilation) {
+    return dilation == 1 ? length : divide_up(MAX(length, 0), dilation);
+}
+
+/* The tile whose first output is `at`, among the `length` from there on that its band has. */
+static tile_extent measure_tile(const geometry *shape, int axis, int64_t at, int64_t length) {
+    const int64_t dilation = shape->dilation[axis], origin = window_origin(shape, axis, at),
+                  outputs = cells_within(length, dilation);
     /* Cells that serve no output count as padding: they may be rows that this task cannot see. */
-    const int64_t rows = height + self->kernel - 1, columns = width + self->kernel - 1;
-    return (winograd_tile){((image * shape->input[1] + top) * shape->input[2] + left) *
-                               self->input_pitch,
-                           (int)clamp(-top, 0, rows),
-                           (int)clamp(shape->input[1] - top, 0, rows),
-                           (int)clamp(-left, 0, columns),
-                           (int)clamp(shape->input[2] - left, 0, columns),
-                           line * shape->output[2] + x,
-                           (int)height,
-                           (int)width};
+    const int64_t cells = outputs + shape->kernel[axis] - 1;
+    return (tile_extent){origin, (int)outputs,
+                         (int)clamp(cells_within(-origin, dilation), 0, cells),
+                         (int)clamp(cells_within(shape->input[axis] - origin, dilation), 0, cells)};
+}
+
+static winograd_tile make_tile(const winograd_step *self, range lines, range columns) {
+    const geometry *shape = &self->shape;
+    const int64_t image = lines.begin / shape->output[1];
+    tile_extent y = measure_tile(shape, 1, lines.begin - image * shape->output[1],
+                                 range_length(lines)),
+                x = measure_tile(shape, 2, columns.begin, range_length(columns));
+    const int64_t input =
+        ((image * shape->input[1] + y.origin) * shape->input[2] + x.origin) * self->input_pitch;
+    if (lies_flat(self)) {
+        const tile_extent line = y;
+        y = x;
+        x = line;
+    }
+    if (x.first >= x.end) y.end = 0;
+    return (winograd_tile){input,     y.first,  y.end,
+                           x.first,   x.end,    lines.begin * shape->output[2] + columns.begin,
+                           y.outputs, x.outputs};
+}
+
+typedef struct {
+    tile_block block;
+    int64_t left;     /* tiles, with those in the block */
+    int64_t finished; /* lines */
+} task_progress;
+
+/* `complete` is the first line that will still lack something after this tile. */
+static void add_tile(const task *work, task_progress *state, winograd_tile tile, int64_t complete) {
+    const winograd_step *self = work->settings;
+    tile_block *block = &state->block;
+    block->tiles[block->count++] = tile;
+    if (block->count < divide_up(state->left, divide_up(state->left, self->block_tiles))) return;
+    const int64_t width = self->shape.output[2];
+    const range columns = run_block(self, work, block);
+    finish_rows(&self->output, work, (range){state->finished * width, complete * width}, columns);
+    state->finished = complete;
+    state->left -= block->count;
+    block->count = 0;
+}
+
+static void add_band(const task *work, task_progress *state, range lines) {
+    const winograd_step *self = work->settings;
+    const geometry *shape = &self->shape;
+    const int64_t width = shape->output[2], reach = tile_reach(shape, self->side, 2),
+                  down = MIN(range_length(lines), shape->dilation[1]);
+    int64_t left = down * tiles_along(shape, self->side, 2);
+    for (int64_t line = lines.begin; line < lines.begin + down; line++) {
+        for (int64_t start = 0; start < width; start += reach) {
+            const int64_t end = MIN(start + reach, width);
+            for (int64_t x = start; x < MIN(start + shape->dilation[2], end); x++)
+                add_tile(work, state, make_tile(self, (range){line, lines.end}, (range){x, end}),
+                         --left ? lines.begin : lines.end);
+        }
+    }
 }
 
 lanner_status run_winograd(const task *work) {
     const winograd_step *self = work->settings;
     const int64_t width = self->shape.output[2], first = work->rows.begin / width,
-                  end = work->rows.end / width;
-    int64_t left = 0;
-    for (int64_t line = first; line < end; line += tile_height(self, line, end))
-        left += divide_up(width, tile_outputs(self));
-
-    tile_block block;
-    block.count = 0;
-    block.weights = work->scratch;
-    block.products = block.weights + self->side * self->weight_position;
-    block.inputs = block.products + (int64_t)self->side * self->side * self->product_position;
-    int64_t finished = first;
+                  end = work->rows.end / width, across = tiles_along(&self->shape, self->side, 2);
+    task_progress state;
+    state.left = state.block.count = 0;
+    state.finished = first;
     for (int64_t line = first, height; line < end; line += height) {
-        height = tile_height(self, line, end);
-        for (int64_t x = 0; x < width; x += tile_outputs(self)) {
-            block.tiles[block.count++] = make_tile(self, line, height, x);
-            if (block.count < divide_up(left, divide_up(left, self->block_tiles))) continue;
-            const range columns = run_block(self, work, &block);
-            const int64_t complete = x + tile_outputs(self) < width ? line : line + height;
-            finish_rows(&self->output, work, (range){finished * width, complete * width}, columns);
-            finished = complete;
-            left -= block.count;
-            block.count = 0;
-        }
+        height = band_height(self, line, end);
+        state.left += MIN(height, self->shape.dilation[1]) * across;
+    }
+    tile_block *block = &state.block;
+    block->weights = work->scratch;
+    block->products = block->weights + self->side * self->weight_position;
+    block->inputs = block->products + positions(self) * self->product_position;
+    for (int64_t line = first, height; line < end; line += height) {
+        height = band_height(self, line, end);
+        add_band(work, &state, (range){line, line + height});
     }
     return LANNER_OK;
 }

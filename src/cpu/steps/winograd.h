@@ -22,6 +22,8 @@ typedef struct {
     weight_layout layout;
     layer_output output;
     int side, kernel;
+    bool is_linear;
+    int64_t stride, extent; /* as in winograd_source */
     weight_source source;
     const float *transformed;
     int64_t input_pitch, channels; /* the second in each group */
@@ -40,9 +42,31 @@ typedef struct {
     void (*run_other_block)(const task *work, const winograd_tile *tiles, int64_t count);
 } winograd_step;
 
-static inline int64_t tile_outputs(const winograd_step *self) {
-    return self->side - self->kernel + 1;
+static inline int64_t position_count(int side, bool is_linear) {
+    return is_linear ? side : side * side;
 }
+
+static inline int64_t tile_outputs(const geometry *shape, int side, int axis) {
+    return shape->kernel[axis] == 1 ? 1 : side - shape->kernel[axis] + 1;
+}
+/* Under dilation, so many tiles interleave. Together they cover this many outputs along an axis. */
+static inline int64_t tile_reach(const geometry *shape, int side, int axis) {
+    return tile_outputs(shape, side, axis) * shape->dilation[axis];
+}
+static inline int64_t tiles_along(const geometry *shape, int side, int axis) {
+    const int64_t reach = tile_reach(shape, side, axis), dilation = shape->dilation[axis];
+    return shape->output[axis] / reach * dilation + MIN(shape->output[axis] % reach, dilation);
+}
+
+/* ---- A strided layer as one of stride 1 ---- */
+
+geometry phased_geometry(const geometry *shape);
+/* For one pixel of the phased input. */
+double phasing_cycles(int64_t channels, int64_t stride);
+/* Adds the step that makes it, as a matrix. */
+view phased_input(lowering *lower, const value *input, const geometry *shape);
+/* For a prepared layer of one group, whose weights are floats. */
+void phase_weights(lowering *lower, const node *layer, const geometry *shape, layer_views *views);
 
 step_function run_winograd;
 

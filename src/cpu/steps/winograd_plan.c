@@ -8,15 +8,19 @@
  * all. */
 #define STORED_BYTES_PER_TILE 4e5
 #define MOST_STORED_BYTES 18e6
+/* With fewer, most lanes of the input's transform are idle. */
+#define LEAST_CHANNELS 8
 /* Bytes a cycle at which stored weights stream. */
 #define STREAM_RATE 12.0
 
 typedef struct {
     const cpu_target *target;
-    const geometry *shape;
+    geometry shape; /* of stride 1, on two axes */
+    int kernel;
+    bool is_linear;
     int64_t batch, groups, channels, columns; /* the last two in each group */
     bool may_store;
-    bool has_pairs; /* direct convolution would multiply bfloat16 */
+    double direct_cycles; /* that a method must beat, for one group */
 } problem;
 
 typedef struct {
@@ -29,14 +33,14 @@ typedef struct {
 } method;
 
 static int64_t tile_count(const problem *layer, int side) {
-    const int64_t outputs = side - layer->shape->kernel[2] + 1, *size = layer->shape->output;
-    return layer->batch * divide_up(size[1], outputs) * divide_up(size[2], outputs);
+    return layer->batch * tiles_along(&layer->shape, side, 1) * tiles_along(&layer->shape, side, 2);
 }
 
 static method estimate(const problem *layer, int side, weight_source source) {
     const int64_t lanes = layer->target->lanes, channels = layer->channels,
                   at_once = DIRECT_SUMS / side;
-    const double positions = side * side, vectors = (double)divide_up(layer->columns, lanes);
+    const double positions = (double)position_count(side, layer->is_linear),
+                 vectors = (double)divide_up(layer->columns, lanes);
     const double weight_vectors = positions * vectors * (double)channels;
     const int64_t most_chunk = source == STORED ? 128 : 96;
     method result = {side,
@@ -67,34 +71,75 @@ static method estimate(const problem *layer, int side, weight_source source) {
         source == STORED
             ? layer->may_store && stored_bytes * (double)layer->groups <=
                                       MIN((double)tiles * STORED_BYTES_PER_TILE, MOST_STORED_BYTES)
-            : source == IN_CACHE ||
-                  (layer->target->registers >= 32 && side >= 6 && layer->shape->kernel[2] == 3);
+            : source == IN_CACHE || (layer->target->registers >= 32 && side >= 6 &&
+                                     layer->kernel == 3 && !layer->is_linear);
     if (!is_possible) result.side = 0;
     return result;
 }
 
 static method choose_method(const problem *layer) {
-    const geometry *shape = layer->shape;
-    const double products =
-        (double)(layer->batch * pixel_count(shape->output) * shape->taps) * (double)layer->channels;
-    method best = {.cycles = (layer->has_pairs ? 0.25 : 0.52) * products *
-                             (double)divide_up(layer->columns, layer->target->lanes)};
-    for (int side = 4; side <= MAX_WINOGRAD_SIDE; side++) {
-        for (weight_source source = STORED;
-             source <= IN_REGISTERS && has_winograd(side, shape->kernel[2]); source++) {
-
-            const method next = estimate(layer, side, source);
+    method best = {.cycles = layer->direct_cycles};
+    for (int i = 0; i < FORM_COUNT; i++) {
+        if (!is_form(i, forms[i].side, layer->kernel, layer->is_linear)) continue;
+        for (weight_source source = STORED; source <= IN_REGISTERS; source++) {
+            const method next = estimate(layer, forms[i].side, source);
             if (next.side && next.cycles < best.cycles) best = next;
         }
     }
     return best;
 }
 
-static bool suits_winograd(const geometry *shape) {
+/* A sequence is an image one pixel wide. */
+static geometry upright(const geometry *shape) {
+    geometry turned = *shape;
+    int64_t *const sizes[] = {turned.input,    turned.output, turned.kernel, turned.stride,
+                              turned.dilation, turned.before, turned.after};
+    for (size_t i = 0; shape->first_axis == 2 && i < COUNT_OF(sizes); i++) {
+        sizes[i][1] = sizes[i][2];
+        sizes[i][2] = sizes[i][0];
+    }
+    turned.first_axis = 1;
+    return turned;
+}
+
+static bool can_phase(const node *layer, const geometry *shape) {
+    return shape->first_axis == 1 && shape->stride[1] == shape->stride[2] &&
+           shape->kernel[1] == shape->kernel[2] && shape->stride[1] < shape->kernel[1] &&
+           shape->dilation[1] == 1 && shape->dilation[2] == 1 && has_finite_floats(layer) &&
+           layer->inputs[LAYER_INPUT]->shape[1] == layer->inputs[LAYER_WEIGHTS]->shape[1];
+}
+
+/* Its kernel is 0 if Winograd's method does not apply. */
+static problem describe_problem(const cpu_target *target, const node *layer,
+                                const geometry *shape) {
+    const value *input = layer->inputs[LAYER_INPUT], *weights = layer->inputs[LAYER_WEIGHTS];
+    const int64_t channels = weights->shape[1], groups = input->shape[1] / channels;
+    problem found = {target,
+                     upright(shape),
+                     .batch = input->shape[0],
+                     groups,
+                     channels,
+                     weights->shape[0] / groups,
+                     layer->prepared != NULL};
+    found.direct_cycles = (format_of(layer) == BFLOAT_PAIRS ? 0.25 : 0.52) *
+                          (double)(found.batch * pixel_count(shape->output)) * (double)shape->taps *
+                          (double)channels * (double)divide_up(found.columns, target->lanes);
+    if (shape->first_axis == 0 || !input->count) return found;
+    if (pixel_count(shape->stride) > 1) {
+        if (!can_phase(layer, shape)) return found;
+        found.shape = phased_geometry(shape);
+        found.channels *= pixel_count(shape->stride);
+        found.direct_cycles -= (double)(found.batch * pixel_count(found.shape.input)) *
+                               phasing_cycles(channels, shape->stride[1]);
+    }
+    const int64_t *kernel = found.shape.kernel, longest = MAX(kernel[1], kernel[2]);
+    found.is_linear = MIN(kernel[1], kernel[2]) == 1;
     for (int axis = 1; axis < 3; axis++)
-        if (shape->stride[axis] != 1 || shape->dilation[axis] != 1) return false;
-    return shape->first_axis == 1 && shape->kernel[1] == shape->kernel[2] &&
-           pixel_count(shape->input) > 0;
+        if (kernel[axis] == 1) found.shape.dilation[axis] = 1;
+    if ((found.is_linear || kernel[1] == kernel[2]) && longest < MAX_WINOGRAD_SIDE &&
+        found.channels >= LEAST_CHANNELS)
+        found.kernel = (int)longest;
+    return found;
 }
 
 /* An odd number of cache lines keeps the positions in different sets of the cache. */
@@ -102,12 +147,14 @@ static int64_t position_pitch(int64_t floats) { return round_up(floats, 32) + 16
 
 static void set_costs(const winograd_step *self, const method *chosen, step *added) {
     const weight_layout *layout = &self->layout;
-    const int64_t outputs = tile_outputs(self), width = self->shape.output[2];
+    const int64_t outputs = tile_reach(&self->shape, self->side, 1), width = self->shape.output[2];
     added->operands[STEP_RESIDUAL].may_be_overwritten = self->output.kernel_adds;
     added->granule = width;
     /* An image that is lower than a tile still takes a whole one. */
     added->quantum = MIN(outputs, self->shape.output[1]) * width;
-    const double tiles_per_row = (double)divide_up(width, outputs) / (double)added->quantum,
+    const double tiles_per_row = (double)(tiles_along(&self->shape, self->side, 2) *
+                                          MIN(self->shape.dilation[1], self->shape.output[1])) /
+                                 (double)added->quantum,
                  panels = (double)layout->panels;
     added->columns = layout->groups * layout->panels;
     added->cell_cost =
@@ -120,8 +167,8 @@ static void set_costs(const winograd_step *self, const method *chosen, step *add
 
 static void store_weights(lowering *lower, const node *layer, winograd_step *self, step *added) {
     const weight_layout *layout = &self->layout;
-    const int64_t floats =
-        layout->groups * group_floats(layout) / self->shape.taps * self->side * self->side;
+    const int64_t floats = layout->groups * group_floats(layout) / self->shape.taps *
+                           position_count(self->side, self->is_linear);
     winograd_transform job = {self, (const float *)added->operands[STEP_WEIGHTS].buffer->offset};
     const bool widens = self->halves.format != FLOAT_WEIGHTS;
     /* Its pages cost nothing unless they are used. It comes first, since a new form must be filled.
@@ -143,24 +190,29 @@ static void store_weights(lowering *lower, const node *layer, winograd_step *sel
     added->weight_bytes = (size_t)floats * sizeof(float);
 }
 
-bool winograd_steps(lowering *lower, const node *layer, const geometry *shape) {
+bool winograd_steps(lowering *lower, const node *layer, const geometry *stated) {
     const cpu_target *target = lower->target;
-    const value *input = layer->inputs[LAYER_INPUT], *weights = layer->inputs[LAYER_WEIGHTS];
-    const int64_t channels = weights->shape[1], groups = input->shape[1] / channels;
-    if (!suits_winograd(shape)) return false;
-    const method chosen = choose_method(
-        &(problem){target, shape, input->shape[0], groups, channels, weights->shape[0] / groups,
-                   layer->prepared != NULL, format_of(layer) == BFLOAT_PAIRS});
+    const problem found = describe_problem(target, layer, stated);
+    const method chosen = choose_method(&found);
     if (!chosen.side) return false;
 
-    static const char *const names[] = {
-        [4] = "winograd 4x4", [6] = "winograd 6x6", "winograd 7x7", "winograd 8x8"};
+    static const char *const names[] = {[1] = "winograd 8x1",
+                                        [4] = "winograd 4x4",
+                                        [6] = "winograd 6x6",
+                                        "winograd 7x7",
+                                        "winograd 8x8"};
+    const value *input = layer->inputs[LAYER_INPUT];
+    const geometry *shape = &found.shape;
+    const int64_t channels = found.channels, stride = stated->stride[2];
     const axis_order order = order_with_last(input->rank, 1);
-    const view matrix = matrix_input(lower, input, order);
-    const layer_views views = view_layer(lower, layer, order);
+    const view matrix =
+        stride > 1 ? phased_input(lower, input, stated) : matrix_input(lower, input, order);
+    layer_views views = view_layer(lower, layer, order);
+    if (stride > 1) phase_weights(lower, layer, stated, &views);
     winograd_step *self = BUILD_NEW(lower->build, winograd_step, 1);
-    step *added = add_layer_step(lower, names[chosen.side], run_winograd, self,
-                                 read_rows(lower, &matrix, 1, map_geometry(lower, shape)), &views);
+    step *added =
+        add_layer_step(lower, names[found.is_linear ? 1 : chosen.side], run_winograd, self,
+                       read_rows(lower, &matrix, 1, map_geometry(lower, shape)), &views);
     if (!added) return true;
     const int64_t width = divide_up(views.layout.vectors, views.layout.panels) * target->lanes;
     *self = (winograd_step){
@@ -169,7 +221,10 @@ bool winograd_steps(lowering *lower, const node *layer, const geometry *shape) {
         .halves = views.layout,
         .output = plan_output(lower, &views, true),
         .side = chosen.side,
-        .kernel = (int)shape->kernel[2],
+        .kernel = found.kernel,
+        .is_linear = found.is_linear,
+        .stride = stride,
+        .extent = MAX(stated->kernel[1], stated->kernel[2]),
         .source = chosen.source,
         .input_pitch = matrix.strides[0],
         .channels = channels,
@@ -187,9 +242,9 @@ bool winograd_steps(lowering *lower, const node *layer, const geometry *shape) {
         .transform_weights = PICK(transform_weights, target->isa)};
     const int64_t position_floats =
         self->product_position + divide_up(channels, self->chunk) * self->input_position;
-    added->scratch_bytes =
-        (size_t)(self->side * (self->weight_position + self->side * position_floats)) *
-        sizeof(float);
+    added->scratch_bytes = (size_t)(self->side * self->weight_position +
+                                    position_count(self->side, self->is_linear) * position_floats) *
+                           sizeof(float);
     if (chosen.source == STORED) {
         store_weights(lower, layer, self, added);
     } else if (views.layout.format != FLOAT_WEIGHTS) {
