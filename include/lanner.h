@@ -151,8 +151,8 @@ typedef struct lanner_options {
     const char *calibration; /* a table from lanner_calibrate(), which makes a float model int8 */
 } lanner_options;
 
-/* Loads an ONNX file, or an ncnn .param with its .bin beside it. The files are not needed after
- * the call. LANNER_UNSUPPORTED lists every operator that Lanner lacks. */
+/* Loads an ONNX file, or an ncnn .param or .param.bin with its .bin beside it. The files are not
+ * needed after the call. LANNER_UNSUPPORTED lists every operator that Lanner lacks. */
 LANNER_API lanner_status lanner_load(const char *path, const lanner_options *options,
                                      lanner_model **model, lanner_error *error);
 

@@ -1,6 +1,7 @@
 """Where a model came from: enough to load it, and to load it again in another process."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,7 +46,8 @@ class File:
 
     def _stamp(self) -> dict[Path, tuple[int, int]]:
         """Return the size and time of the file, and of any that may hold its weights."""
-        stem, dot, suffix = self._path.name.rpartition(".")
+        name = re.sub(r"(?i)(?<=\.param)\.bin$", "", self._path.name)
+        stem, dot, suffix = name.rpartition(".")
         endings = [".BIN", ".bin"] if dot and suffix[:1].isupper() else [".bin"]
         weights = (self._path.parent / ((stem if dot else suffix) + end) for end in endings)
         found = {path: path.stat() for path in (self._path, *weights) if os.path.isfile(path)}

@@ -36,6 +36,9 @@ typedef struct {
     size_t operator_count;
 } imported_model;
 
+/* Whether this is an ncnn .param.bin. */
+bool is_binary_param(byte_span file);
+
 /* A failure is left in the builder. */
 void import_onnx(builder *build, const import_request *request, imported_model *model);
 void import_ncnn(builder *build, const import_request *request, imported_model *model);

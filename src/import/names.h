@@ -5,6 +5,7 @@
 #include "base/names.h"
 #include "graph/builder.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static inline void remember_name(builder *build, name_table *table, arena *memory, const char *name,
@@ -17,6 +18,12 @@ static inline void remember_name(builder *build, name_table *table, arena *memor
 static inline const char *copy_name(builder *build, const char *name) {
     char *copy = BUILD_NEW(build, char, strlen(name) + 1);
     return copy ? memcpy(copy, name, strlen(name) + 1) : "";
+}
+
+static inline const char *name_from_number(builder *build, int64_t number) {
+    char digits[24];
+    snprintf(digits, sizeof digits, "%lld", (long long)number);
+    return copy_name(build, digits);
 }
 
 #endif

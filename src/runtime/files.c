@@ -47,7 +47,10 @@ static const char *extension_of(const char *path) {
 
 static lanner_status map_ncnn_weights(model_files *files, lanner_error *error) {
     file_set *set = files->request.files;
-    const char *extension = extension_of(files->path);
+    static const char both[] = ".param.bin";
+    const size_t length = strlen(files->path);
+    const char *extension = files->path + length - MIN(length, strlen(both));
+    if (strcasecmp(extension, both) != 0) extension = extension_of(files->path);
     const size_t stem = (size_t)(extension - files->path);
     char *path = ARENA_NEW(&set->memory, char, stem + sizeof ".bin");
     if (!path) return out_of_memory(error);
@@ -68,7 +71,7 @@ static lanner_status open_files(model_files *files, bool *is_ncnn, lanner_error 
     if (path) TRY(map_file(request->files, path, &request->model, error));
     if (request->model.size == 0) return fail(error, LANNER_INVALID_MODEL, "%s is empty", name);
     TRY(refuse_impostor(request->model, name, error));
-    *is_ncnn = begins_with(request->model, "7767517") ||
+    *is_ncnn = begins_with(request->model, "7767517") || is_binary_param(request->model) ||
                (path && strcasecmp(extension_of(path), ".param") == 0);
     if (!path) return LANNER_OK;
     const char *slash = strrchr(path, '/');

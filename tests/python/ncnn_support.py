@@ -1,5 +1,6 @@
 """Small generated ncnn networks, and the ncnn wheel as their oracle."""
 
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,36 @@ def param_text(*layers):
     """The text of a .param file with these lines."""
     blobs = sum(int(line.split()[3]) for line in layers)
     return "\n".join(["7767517", f"{len(layers)} {blobs}", *layers, ""])
+
+
+def binary_param(text):
+    """The .param.bin of that text. Blobs are numbered as they are made."""
+    lines = [line.split() for line in text.splitlines()]
+    words, blobs = [*map(int, lines[0] + lines[1])], []
+    for kind, _, reads, makes, *rest in lines[2:]:
+        count = int(reads) + int(makes)
+        blobs += rest[int(reads) : count]
+        words += [
+            ncnn.layer_to_index(kind),
+            int(reads),
+            int(makes),
+            *map(blobs.index, rest[:count]),
+        ]
+        for key, _, given in (word.partition("=") for word in rest[count:]):
+            if given.startswith('"'):
+                letters = given.strip('"').encode()
+                words += [-23400 - int(key), len(letters), letters + bytes(-len(letters) % 4)]
+                continue
+            items = [int(x) if x.lstrip("-").isdigit() else np.float32(x) for x in given.split(",")]
+            is_new_array = len(items) > 1 and int(key) >= 0
+            words += [-23300 - int(key), len(items), *items] if is_new_array else [int(key), *items]
+        words.append(-233)
+    return b"".join(
+        struct.pack("<i", min(word, 2**31 - 1))
+        if isinstance(word, int)
+        else bytes(memoryview(word))
+        for word in words
+    )
 
 
 def bare(count, seed=0, *, positive=False):

@@ -1,8 +1,10 @@
 """Reading .param and .bin files: as people save them, damaged, and whole published networks."""
 
 import itertools
+import pickle
 import re
 
+import ncnn
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 
 import lanner
 from ncnn_cases import CASES
-from ncnn_support import bare, case, param_text, run_ncnn, save, tagged
+from ncnn_support import bare, binary_param, case, exact_net, param_text, run_ncnn, save, tagged
 from support import assert_close, noise
 
 TEXT = param_text(
@@ -80,6 +82,47 @@ def test_a_comma_decimal_locale_reads_the_same(request):
 def test_every_kind_of_weights(tag, data, tmp_path):
     path = save(tmp_path, TEXT, np.uint32(tag).tobytes() + data + bare(3))
     assert_all_close(lanner.load(path).run(INPUTS), run_ncnn(path, INPUTS))
+
+
+def test_a_binary_param_file_matches_ncnn_and_numbers_its_blobs(tmp_path):
+    weights = save(tmp_path, TEXT, WEIGHTS).with_suffix(".bin")
+    path = tmp_path / "model.param.bin"
+    path.write_bytes(binary_param(TEXT))
+    net = exact_net()
+    assert net.load_param_bin(str(path)) == net.load_model(str(weights)) == 0
+    with net.create_extractor() as extractor:
+        extractor.input(0, ncnn.Mat(INPUTS["data"][0]).clone())
+        expected = {str(blob): np.array(extractor.extract(blob)[1])[None] for blob in (4, 5)}
+    model = lanner.load(path)
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        assert_all_close(each.run({"0": INPUTS["data"]}), expected)
+
+
+def test_every_layer_reads_the_same_from_a_binary_file():
+    for layer in CASES:
+        inputs = layer.inputs()
+        expected = run(layer.text, layer.weights, inputs)
+        model = lanner.load(binary_param(layer.text), weights=layer.weights, threads=1)
+        found = model.run({name[1:]: blob for name, blob in inputs.items()})
+        for blob, wanted in zip(found.values(), expected.values(), strict=True):
+            np.testing.assert_array_equal(blob, wanted, str(layer))
+
+
+def test_a_cut_or_damaged_binary_file_is_an_error():
+    whole = np.frombuffer(binary_param(TEXT), np.int32)
+    for length in range(4, whole.nbytes):
+        with pytest.raises(lanner.Error, match="truncated"):
+            lanner.load(whole.tobytes()[:length])
+    for place, word, message in [
+        (1, -1, "more than 1000000 layers"),
+        (3, 256, r"unsupported layers: 256 \(line 3\)"),
+        (4, -1, "truncated or damaged"),
+        (7, 32, "layer 0: expected a key from 0 to 31, found 32"),
+    ]:
+        damaged = whole.copy()
+        damaged[place] = word
+        with pytest.raises(lanner.Error, match=message):
+            lanner.load(damaged.tobytes())
 
 
 def test_no_weights_are_zeros_and_integers_stand_for_floats():

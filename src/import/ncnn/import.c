@@ -5,7 +5,6 @@
 #include "import/ncnn/layers.h"
 #include "ops/custom.h"
 
-#include <stdio.h>
 #include <string.h>
 
 typedef struct {
@@ -116,9 +115,8 @@ static void declare_integers(importer *state, const value *indices) {
 }
 
 static lanner_attribute as_attribute(builder *build, const parameter *entry) {
-    char name[4];
-    snprintf(name, sizeof name, "%d", entry->key);
-    lanner_attribute attribute = {copy_name(build, name), entry->count, .text = entry->text};
+    lanner_attribute attribute = {name_from_number(build, entry->key), entry->count,
+                                  .text = entry->text};
     if (entry->text) return attribute;
     int64_t *integers = entry->is_float ? NULL : BUILD_NEW(build, int64_t, entry->count);
     for (size_t i = 0; integers && i < entry->count; i++) integers[i] = entry->items[i];
@@ -263,8 +261,6 @@ static void add_graph_outputs(importer *state) {
 static void describe_model(importer *state) {
     builder *build = state->build;
     imported_model *model = state->model;
-    char used[24];
-    snprintf(used, sizeof used, "%zu", state->weights.offset);
     model->operators = BUILD_NEW(build, const char *, state->layer_count);
     model->properties = BUILD_NEW(build, lanner_property, 2);
     if (!build_ok(build)) return;
@@ -272,8 +268,13 @@ static void describe_model(importer *state) {
         model->operators[model->operator_count++] = state->layers[i].kind;
     model->properties[model->property_count++] = (lanner_property){"format", "ncnn"};
     model->properties[model->property_count++] =
-        (lanner_property){"bytes read", copy_name(build, used)};
+        (lanner_property){"bytes read", name_from_number(build, (int64_t)state->weights.offset)};
     for (size_t i = 0; i < model->graph->input_count; i++) describe_blob(state, &model->inputs[i]);
+}
+
+bool is_binary_param(byte_span file) {
+    static const uint32_t magic = 7767517;
+    return file.size >= sizeof magic && memcmp(file.bytes, &magic, sizeof magic) == 0;
 }
 
 void import_ncnn(builder *build, const import_request *request, imported_model *model) {
@@ -282,7 +283,8 @@ void import_ncnn(builder *build, const import_request *request, imported_model *
                       .model = model,
                       .weights = {build, request->weights, request->storage, 0}};
     *model = (imported_model){.shapes_are_hints = true, .pads_items = true};
-    state.layers = read_ncnn_layers(build, request->model, &state.layer_count);
+    state.layers = (is_binary_param(request->model) ? read_binary_layers : read_text_layers)(
+        build, request->model, &state.layer_count);
     if (!state.layer_count) build_fail(build, LANNER_INVALID_MODEL, "the model has no layers");
     refuse_unsupported(&state);
     model->graph = begin_graph(build);

@@ -11,7 +11,6 @@
 
 #define MAGIC "7767517"
 #define BLANKS " \t\v\f"
-#define OLD_ARRAY_KEY (-23300) /* minus the key; the list then starts with its length */
 
 /* Works on a copy of the file, which it cuts into terminated words. */
 typedef struct {
@@ -115,8 +114,7 @@ static bool is_string(const char *text) {
     return *text == '"' || (is_letter && !parse_float(text, &number));
 }
 
-/* A key that is given twice takes its last value. */
-static parameter *cleared_parameter(builder *build, ncnn_layer *layer, int key) {
+parameter *cleared_parameter(builder *build, ncnn_layer *layer, int key) {
     parameter **link = &layer->parameters;
     while (*link && (*link)->key != key) link = &(*link)->next;
     if (!*link) *link = BUILD_NEW(build, parameter, 1);
@@ -172,21 +170,24 @@ static size_t read_header(scanner *scan) {
     next_line(scan);
     const size_t count = read_count(scan, "the number of layers", INT32_MAX);
     read_count(scan, "the number of blobs", INT32_MAX);
-    if (count > MAX_NODES)
-        build_fail(scan->build, LANNER_LIMIT_EXCEEDED, "the file has more than %d layers",
-                   MAX_NODES);
     return count;
 }
 
+ncnn_layer *new_layers(builder *build, size_t declared, byte_span file) {
+    if (declared > MAX_NODES)
+        build_fail(build, LANNER_LIMIT_EXCEEDED, "the file has more than %d layers", MAX_NODES);
+    return BUILD_NEW(build, ncnn_layer, MIN(declared, file.size));
+}
+
 /* As in ncnn, lines beyond the declared number of layers are ignored. */
-ncnn_layer *read_ncnn_layers(builder *build, byte_span file, size_t *count) {
+ncnn_layer *read_text_layers(builder *build, byte_span file, size_t *count) {
     *count = 0;
     file = without_byte_order_mark(file);
     scanner scan = {.build = build, .rest = build_array(build, size_sum(file.size, 1), 1)};
     if (!scan.rest) return NULL;
     if (file.size) memcpy(scan.rest, file.bytes, file.size);
     const size_t declared = read_header(&scan);
-    ncnn_layer *layers = BUILD_NEW(build, ncnn_layer, MIN(declared, file.size));
+    ncnn_layer *layers = new_layers(build, declared, file);
     for (size_t i = 0; i < declared && build_ok(build); i++) {
         if (next_line(&scan)) read_layer(&scan, &layers[i]);
         else

@@ -1,4 +1,4 @@
-/* The text of an ncnn .param file: a list of layers, each with numbered parameters. */
+/* An ncnn .param file, as text or binary: a list of layers, each with numbered parameters. */
 #ifndef LANNER_IMPORT_NCNN_PARAM_H
 #define LANNER_IMPORT_NCNN_PARAM_H
 
@@ -7,7 +7,8 @@
 
 #define KEY_COUNT 32
 #define SHAPE_HINTS_KEY 30
-#define UNSET (-233) /* ncnn's mark for a size or bound that is left open */
+#define OLD_ARRAY_KEY (-23300) /* minus the key; the list then starts with its length */
+#define UNSET (-233)           /* ncnn's mark for a size or bound that is left open */
 
 /* A single number is a list of one. Each can be read as an integer and as a float. */
 typedef struct parameter {
@@ -29,7 +30,14 @@ typedef struct {
 } ncnn_layer;
 
 /* The result lives in the builder's arena. After a failure, `count` is 0. */
-ncnn_layer *read_ncnn_layers(builder *build, byte_span file, size_t *count);
+ncnn_layer *read_text_layers(builder *build, byte_span file, size_t *count);
+ncnn_layer *read_binary_layers(builder *build, byte_span bytes, size_t *count);
+
+/* For those two. Room for the declared layers, or for as many as the file could hold. */
+ncnn_layer *new_layers(builder *build, size_t declared, byte_span file);
+/* An empty entry for the key: one that is given twice takes its last value. NULL after a failure.
+ */
+parameter *cleared_parameter(builder *build, ncnn_layer *layer, int key);
 
 /* An absent key gives an empty list. */
 const parameter *find_parameter(const ncnn_layer *layer, int key);

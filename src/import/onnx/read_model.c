@@ -285,9 +285,8 @@ static void read_function(model_reader *reader, byte_span message, onnx_function
 
 static void read_properties(builder *build, byte_span message, byte_span graph_message,
                             imported_model *facts) {
-    char *version = BUILD_NEW(build, char, 24);
-    if (version)
-        snprintf(version, 24, "%lld", (long long)last_field(build, message, MODEL_VERSION).number);
+    const char *version =
+        name_from_number(build, (int64_t)last_field(build, message, MODEL_VERSION).number);
     const lanner_property own[] = {
         {"format", "onnx"},
         {"producer", last_text(build, message, MODEL_PRODUCER)},
