@@ -297,6 +297,20 @@ def recurrent_layers():
     )
 
 
+def packed_products():
+    x = noise(2, 3, 72)
+    for bits, size in [(4, 32), (4, 16), (8, 32), (2, 32)]:
+        blocks, random = -(-72 // size), np.random.default_rng(bits)
+        codes = random.integers(0, 256, (5, blocks, size * bits // 8), np.uint8)
+        zeros = random.integers(0, 256, (5, -(-blocks * bits // 8)), np.uint8)
+        layer = "com.microsoft.MatMulNBits", 17, x, codes, noise(5, blocks)
+        sizes = {"K": 72, "N": 5, "bits": bits, "block_size": size}
+        yield one(*layer, **sizes)
+        yield one(*layer, zeros, None, noise(5), **sizes)
+        if bits == 4:
+            yield one(*layer, noise(5, blocks, seed=1), **sizes)
+
+
 def microsoft_layers():
     x, vectors = noise(2, 3, 8), list(noise(3, 8))
     yield one("com.microsoft.Gelu", 17, x)
@@ -571,6 +585,7 @@ FAMILIES = [
     edges,
     recurrent_layers,
     microsoft_layers,
+    packed_products,
     microsoft_attention,
     control_flow,
     sequences,

@@ -11,6 +11,7 @@ extern const onnx_operator onnx_microsoft_attention_operators[];
 extern const onnx_operator onnx_movement_operators[];
 extern const onnx_operator onnx_ngram_operators[];
 extern const onnx_operator onnx_normalization_operators[];
+extern const onnx_operator onnx_packed_operators[];
 extern const onnx_operator onnx_point_operators[];
 extern const onnx_operator onnx_quantized_operators[];
 extern const onnx_operator onnx_random_operators[];
@@ -31,6 +32,7 @@ const onnx_operator *const onnx_operator_tables[] = {
     onnx_movement_operators,
     onnx_ngram_operators,
     onnx_normalization_operators,
+    onnx_packed_operators,
     onnx_point_operators,
     onnx_quantized_operators,
     onnx_random_operators,
