@@ -4,47 +4,84 @@
 #include "cpu/kernels/tile.h"
 
 #define MAX_SLIDING 7
+#define MOST_LINES 2
 
 /* One vector of channels, as the sliding loop holds it in registers. */
 typedef struct {
     vf32 weights[MAX_SLIDING * MAX_SLIDING];
-    vf32 sums[MAX_SLIDING]; /* of the outputs that are under way, the newest first */
+    vf32 sums[MOST_LINES][MAX_SLIDING]; /* of the outputs that are under way, the newest first */
     vf32 bias, low, high;
     size_t lanes;
     uintptr_t input, output; /* the input passes over padding, where no array is */
-    uintptr_t input_pixel, kernel_line, output_pixel;
+    uintptr_t input_pixel, kernel_line, output_pixel, output_line;
     int64_t column, input_width;
 } slider;
 
+/* All constants: the kernel's rows and columns, and the lines of output that are made together. */
+typedef struct {
+    int rows, width, stride, lines;
+} slide_size;
+
 /* Takes in one stride's columns. Each input is loaded once and added into every output that it
  * serves, and padding is simply skipped. */
-INLINE void slide_once(slider *s, int rows, int width, int stride, bool may_be_padding,
-                       bool stores) {
-    const int pending = (width + stride - 1) / stride;
+INLINE void slide_once(slider *s, slide_size size, bool may_be_padding, bool stores) {
+    const int rows = size.rows, width = size.width, stride = size.stride;
+    const int pending = (width + stride - 1) / stride,
+              input_rows = rows + (size.lines - 1) * stride;
+    /* The hardware does not foresee the next vector of channels. A 3x3 kernel has no time to ask.
+     */
+    const bool fetches = width > 3;
     UNROLL
     for (int phase = 0; phase < stride; phase++, s->input += s->input_pixel) {
         if (may_be_padding && (uint64_t)s->column++ >= (uint64_t)s->input_width) continue;
         UNROLL
-        for (int row = 0; row < rows; row++) {
-            const float *input = (const float *)(s->input + (uintptr_t)row * s->kernel_line);
+        for (int y = 0; y < input_rows; y++) {
+            const float *input = (const float *)(s->input + (uintptr_t)y * s->kernel_line);
             const vf32 pixel = vf32_load_partial(input, s->lanes);
-            /* The hardware does not foresee the next vector of channels. */
-            if (row >= rows - stride) __builtin_prefetch(input + VF32_LANES);
+            if (fetches && y >= rows - stride) __builtin_prefetch(input + VF32_LANES);
+
             UNROLL
-            for (int i = 0; i * stride + phase < width; i++)
-                s->sums[i] =
-                    vf32_fma(pixel, s->weights[row * width + i * stride + phase], s->sums[i]);
+            for (int line = 0; line < size.lines; line++) {
+                const int row = y - line * stride;
+                UNROLL
+                for (int i = 0; i * stride + phase < width; i++)
+                    if (row >= 0 && row < rows)
+                        s->sums[line][i] = vf32_fma(
+                            pixel, s->weights[row * width + i * stride + phase], s->sums[line][i]);
+            }
         }
     }
-    if (stores) {
-        vf32_store_partial((float *)s->output, vf32_clip(s->sums[pending - 1], s->low, s->high),
-                           s->lanes);
-        __builtin_prefetch((float *)s->output + VF32_LANES, 1);
-        s->output += s->output_pixel;
-    }
     UNROLL
-    for (int i = pending - 1; i > 0; i--) s->sums[i] = s->sums[i - 1];
-    s->sums[0] = s->bias;
+    for (int line = 0; line < size.lines; line++) {
+        vf32 *sums = s->sums[line];
+        float *output = (float *)(s->output + (uintptr_t)line * s->output_line);
+        if (stores)
+            vf32_store_partial(output, vf32_clip(sums[pending - 1], s->low, s->high), s->lanes);
+        if (stores && fetches) __builtin_prefetch(output + VF32_LANES, 1);
+
+        UNROLL
+        for (int i = pending - 1; i > 0; i--) sums[i] = sums[i - 1];
+        sums[0] = s->bias;
+    }
+    if (stores) s->output += s->output_pixel;
+}
+
+/* The lines from `y` on. The first `inside` outputs of each take in no padding after their first
+ * step. */
+INLINE void slide_across(slider *s, const sliding_window *area, slide_size size, int64_t channel,
+                         int64_t y, int64_t inside) {
+    const int pending = (size.width + size.stride - 1) / size.stride;
+    s->column = area->first_column;
+    s->input = (uintptr_t)(area->input + y * area->input_line + channel) +
+               (uintptr_t)s->column * s->input_pixel;
+    s->output = (uintptr_t)(area->output + y * area->output_line + channel);
+    UNROLL
+    for (int i = 0; i < size.lines * pending; i++) s->sums[i / pending][i % pending] = s->bias;
+    UNROLL
+    for (int i = 1; i < pending; i++) slide_once(s, size, true, false);
+    for (int64_t x = 0; x < inside; x++) slide_once(s, size, false, true);
+    s->column += inside * size.stride;
+    for (int64_t x = inside; x < area->width; x++) slide_once(s, size, true, true);
 }
 
 INLINE void slide_lines(const sliding_window *area, int rows, int width, int stride) {
@@ -55,11 +92,16 @@ INLINE void slide_lines(const sliding_window *area, int rows, int width, int str
     s.input_pixel = (uintptr_t)area->input_pixel * sizeof(float);
     s.kernel_line = (uintptr_t)area->kernel_line * sizeof(float);
     s.output_pixel = (uintptr_t)area->output_pixel * sizeof(float);
+    s.output_line = (uintptr_t)area->output_line * sizeof(float);
     s.input_width = area->input_width;
+
     /* The outputs, from the first on, whose newest columns are all inside the line. */
     const int64_t newest = area->first_column + (int64_t)(pending - 1) * stride;
     const int64_t inside =
         newest < 0 ? 0 : clamp((area->input_width - newest) / stride, 0, area->width);
+    /* Neighbouring lines share their loads, and give the multipliers more sums to work on. */
+    const bool joins_lines = VECTOR_REGISTERS >= 32 && rows == 3 && width == 3 &&
+                             area->input_line == stride * area->kernel_line;
     for (int64_t channel = 0; channel < area->channels; channel += VF32_LANES) {
         s.lanes = lanes_at(channel, area->channels);
         s.bias = area->bias ? vf32_load_partial(area->bias + channel, s.lanes) : (vf32){0};
@@ -69,20 +111,11 @@ INLINE void slide_lines(const sliding_window *area, int rows, int width, int str
             s.weights[i] = vf32_load(weights + i * VF32_LANES);
             __builtin_prefetch(weights + (3 * area->taps + i) * VF32_LANES);
         }
-        for (int64_t y = 0; y < area->height; y++) {
-            s.column = area->first_column;
-            s.input = (uintptr_t)(area->input + y * area->input_line + channel) +
-                      (uintptr_t)s.column * s.input_pixel;
-            s.output = (uintptr_t)(area->output + y * area->output_line + channel);
-            UNROLL
-            for (int i = 0; i < pending; i++) s.sums[i] = s.bias;
-            UNROLL
-            for (int i = 1; i < pending; i++) slide_once(&s, rows, width, stride, true, false);
-            for (int64_t x = 0; x < inside; x++) slide_once(&s, rows, width, stride, false, true);
-            s.column += inside * stride;
-            for (int64_t x = inside; x < area->width; x++)
-                slide_once(&s, rows, width, stride, true, true);
-        }
+        int64_t y = 0;
+        for (; joins_lines && y + 2 <= area->height; y += 2)
+            slide_across(&s, area, (slide_size){rows, width, stride, 2}, channel, y, inside);
+        for (; y < area->height; y++)
+            slide_across(&s, area, (slide_size){rows, width, stride, 1}, channel, y, inside);
     }
 }
 
@@ -101,7 +134,7 @@ void KERNEL(slide_depthwise)(const sliding_window *area) {
     else slide_any_rows(area, 3, 1);
 }
 
-#define PIXELS_AT_ONCE 4
+#define PIXELS_AT_ONCE 8
 
 INLINE void combine_pixels(const tap_run *run, int64_t first, int pixels, tap_rule rule) {
     const vf32 low = low_bound(run->clip), high = high_bound(run->clip);
@@ -148,6 +181,7 @@ INLINE void combine_run(const tap_run *given, tap_rule rule) {
     int64_t x = 0;
     for (; x + PIXELS_AT_ONCE <= run.pixels; x += PIXELS_AT_ONCE)
         combine_pixels(&run, x, PIXELS_AT_ONCE, rule);
+    for (; x + 3 <= run.pixels; x += 3) combine_pixels(&run, x, 3, rule);
     for (; x < run.pixels; x++) combine_pixels(&run, x, 1, rule);
 }
 
