@@ -6,7 +6,7 @@
 #define VECTOR_REGISTERS 32
 #define TILE_ROWS 8
 #define TILE_VECTORS 3
-#define PAIRED_TILE_ROWS 7
+#define PAIRED_TILE_ROWS 6
 #define SPARSE_VECTORS 9
 
 typedef float vf32 __attribute__((vector_size(64)));
@@ -19,6 +19,11 @@ INLINE vi32 vi32_max(vi32 a, vi32 b) { return (vi32)_mm512_max_epi32((__m512i)a,
 INLINE vi32 vi32_min(vi32 a, vi32 b) { return (vi32)_mm512_min_epi32((__m512i)a, (__m512i)b); }
 INLINE vf32 vf32_sqrt(vf32 v) { return _mm512_sqrt_ps(v); }
 INLINE vf32 vf32_round(vf32 v) { return _mm512_roundscale_ps(v, _MM_FROUND_NO_EXC); }
+#define HAS_VF32_HELD
+INLINE vf32 vf32_held(vf32 v) {
+    __asm__("" : "+v"(v));
+    return v;
+}
 #define HAS_VF32_SCALE
 INLINE vf32 vf32_scale(vf32 v, vf32 n) { return _mm512_scalef_ps(v, n); }
 

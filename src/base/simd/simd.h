@@ -89,6 +89,11 @@ INLINE vi32 vi32_from_vf32(vf32 v) { return __builtin_convertvector(v, vi32); }
 INLINE unsigned vf32_nonzero_bits(vf32 v) { return vi32_bits(v != 0); }
 #endif
 
+#ifndef HAS_VF32_HELD
+/* The same vector, which the compiler is to keep in a register and not load again. */
+INLINE vf32 vf32_held(vf32 v) { return v; }
+#endif
+
 #ifndef HAS_VF32_SCALE
 /* v * 2^n, for a whole n from -250 to 250. Two factors cover results at either end of the range. */
 INLINE vf32 vf32_scale(vf32 v, vf32 n) {

@@ -8,27 +8,32 @@
  * root of that n. Trained layers have an odd column near 1 / 70. */
 #define LEAST_DENSITY 0.01f
 #define LEAST_MEAN_DENSITY 0.2f
+#define SHALLOW 208
 
-INLINE void accumulate_pair(tile_sums sums, const float *const *inputs, int64_t at,
-                            const float *weights, int rows, int vectors) {
-    vf32 first[TILE_VECTORS], second[TILE_VECTORS];
+/* Three steps of the depth. Each row's plain products follow another row's paired ones, which keeps
+ * the adders and the multipliers busy together. */
+INLINE void accumulate_three(tile_sums sums, const float *const *inputs, int64_t at,
+                             const float *weights, int rows, int vectors) {
+    vf32 w[3][TILE_VECTORS];
     UNROLL
-    for (int j = 0; j < vectors; j++) {
-        first[j] = vf32_load(weights + j * VF32_LANES);
-        second[j] = vf32_load(weights + (vectors + j) * VF32_LANES);
-    }
+    for (int j = 0; j < 3 * vectors; j++)
+        w[j % 3][j / 3] = vf32_held(vf32_load(weights + (j % 3 * vectors + j / 3) * VF32_LANES));
     UNROLL
     for (int i = 0; i < rows; i++) {
+        const int other = (i + rows / 2) % rows;
         const vf32 x = vf32_splat(inputs[i][at]), y = vf32_splat(inputs[i][at + 1]);
         UNROLL
         for (int j = 0; j < vectors; j++)
-            sums[i][j] = vf32_fma(x + second[j], y + first[j], sums[i][j]);
+            sums[i][j] = vf32_fma(x + w[1][j], y + w[0][j], sums[i][j]);
+        const vf32 z = vf32_splat(inputs[other][at + 2]);
+        UNROLL
+        for (int j = 0; j < vectors; j++) sums[other][j] = vf32_fma(z, w[2][j], sums[other][j]);
     }
 }
 
 INLINE void run_tiles(const panel_product *product, int64_t first, int64_t count,
                       uintptr_t upcoming, int64_t stride, int rows, int vectors) {
-    if (rows > PAIRED_TILE_ROWS + (PAIRED_TILE_ROWS && vectors < TILE_VECTORS)) return;
+    if (rows > PAIRED_TILE_ROWS + 2 * (PAIRED_TILE_ROWS && vectors < TILE_VECTORS)) return;
     const paired_product *job = (const paired_product *)product;
     const size_t tail = (size_t)(product->columns - (vectors - 1) * VF32_LANES);
     const int64_t depth = product->depth, paired_depth = job->pairs ? depth - depth % 3 : 0;
@@ -47,8 +52,7 @@ INLINE void run_tiles(const panel_product *product, int64_t first, int64_t count
         const float *weights = product->weights;
         int64_t k = 0;
         for (; k < paired_depth; k += 3, weights += 3 * vectors * VF32_LANES) {
-            accumulate_pair(sums, inputs, k, weights, rows, vectors);
-            accumulate(sums, inputs, k + 2, weights + 2 * vectors * VF32_LANES, rows, vectors);
+            accumulate_three(sums, inputs, k, weights, rows, vectors);
             __builtin_prefetch((const void *)upcoming, 0, 2);
             __builtin_prefetch((const void *)(upcoming + (uintptr_t)stride), 0, 2);
             upcoming += 2 * (uintptr_t)stride;
@@ -71,8 +75,9 @@ INLINE void run_tiles(const panel_product *product, int64_t first, int64_t count
 void KERNEL(multiply_paired)(const paired_product *job) {
     const panel_product *product = &job->product;
     const bool is_narrow = product->columns <= (TILE_VECTORS - 1) * VF32_LANES;
-    if (PAIRED_TILE_ROWS)
-        run_panel(product, PAIRED_TILE_ROWS + is_narrow, product->depth / 3 * 2 + 1);
+    /* Lower tiles run a little faster, if their weights come from the first-level cache. */
+    const int rows = PAIRED_TILE_ROWS + 2 * is_narrow - (product->depth <= SHALLOW);
+    if (PAIRED_TILE_ROWS) run_panel(product, rows, product->depth / 3 * 2 + 1);
 }
 
 /* Rows are measured so many at a time, which makes a vector of their sums. */

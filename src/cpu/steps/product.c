@@ -7,6 +7,7 @@
 /* Enough rows for each fetch of a panel to serve several tiles. */
 #define LEAST_BLOCK_ROWS 96
 #define MOST_BLOCK_ROWS 480
+#define BLOCK_GRANULE 24 /* a multiple of the usual tiles' heights */
 #define MOST_BLOCK_DEPTH 512
 /* Rows of output: two shallow tiles take about as long as memory does. */
 #define FETCH_AHEAD 16
@@ -56,12 +57,12 @@ product_plan plan_product(const lowering *lower, const layer_views *views) {
                          .bytes = views->bytes};
 
     plan.streams = layout->groups * group_floats(layout) > cache_floats / 4;
-    plan.tile_rows = layout->balance ? 56 : 24;
+
     /* A block's input stays in cache, and so does its output where the weights leave room. */
     const int64_t row_floats =
         layout->depth + (plan.streams ? 0 : layout->groups * layout->columns);
     plan.block_rows = clamp(cache_floats / 4 / row_floats, LEAST_BLOCK_ROWS, MOST_BLOCK_ROWS);
-    plan.block_rows = round_up(plan.block_rows, plan.tile_rows);
+    plan.block_rows = round_up(plan.block_rows, BLOCK_GRANULE);
     plan.block_depth = divide_up(layout->depth, divide_up(layout->depth, MOST_BLOCK_DEPTH));
     if (layout->balance)
         plan.scratch_bytes = (size_t)MIN(plan.block_rows, views->output.shape[0]) *
@@ -102,7 +103,7 @@ int64_t block_end(const product_plan *plan, range rows) {
     if (length <= plan->block_rows) return rows.end;
     /* The last two blocks share what is left, so that neither is a sliver. */
     return rows.begin + (length < 2 * plan->block_rows
-                             ? MIN(round_up(length / 2, plan->tile_rows), length)
+                             ? MIN(round_up(length / 2, BLOCK_GRANULE), length)
                              : plan->block_rows);
 }
 

@@ -38,7 +38,6 @@ typedef struct {
     size_t weight_scratch;         /* where widened weights lie in the scratch memory */
     size_t scratch_bytes;          /* at the start of the step's own */
     int64_t block_rows, block_depth;
-    int64_t tile_rows; /* a multiple of the height of each tile that it may use */
 
     sparse_plan sparse;
     folded_plan folded;
