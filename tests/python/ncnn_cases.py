@@ -134,6 +134,7 @@ def normalizations():
     for shape in [IMAGE, VOLUME]:
         yield case("InstanceNorm 0=6 1=0.01", shape, weights=bare(12))
         yield case("InstanceNorm 0=6 2=0", shape)
+        yield case("InstanceNorm 0=6 1=0.01", (6, *shape[3:]), weights=bare(12))
         for variance, across in product([0, 1], [0, 1]):
             yield case(f"MVN 0={variance} 1={across} 2=0.1", shape)
     for space, channels, mode in product([0, 1], [0, 1], [0, 1, 2]):

@@ -37,15 +37,17 @@ static value *load_scale(layer_call *call) {
     return emit_channel_affine(call->build, call->inputs[0], scale, bias);
 }
 
-/* To ncnn a blob of one or two axes is a single channel, which takes the first bias. */
-static value *plan_bias(layer_call *call) {
-    value *x = call->inputs[0], *bias = call->inputs[1];
-    if (x->rank < 4) bias = emit_slice_axis(call->build, bias, 0, 0, 1);
-    return emit_channel_affine(call->build, x, NULL, bias);
+/* Inputs: x, an optional scale and a bias. To Bias and InstanceNorm a blob of one or two axes is a
+ * single channel, which takes the first of each. */
+static value *plan_image_affine(layer_call *call) {
+    value *x = call->inputs[0], *terms[] = {call->inputs[1], call->inputs[2]};
+    for (int i = 0; i < 2 && x->rank < 4; i++)
+        if (terms[i]) terms[i] = emit_slice_axis(call->build, terms[i], 0, 0, 1);
+    return emit_channel_affine(call->build, x, terms[0], terms[1]);
 }
 
 static value *load_bias(layer_call *call) {
-    return defer(call, plan_bias, INPUTS(call->inputs[0], read_vector(call, 0)));
+    return defer(call, plan_image_affine, INPUTS(call->inputs[0], NULL, read_vector(call, 0)));
 }
 
 /* Normalises the fewest inner axes that hold as many elements as key 0 says. */
@@ -79,7 +81,8 @@ static value *load_group_norm(layer_call *call) {
     value *y = defer(call, plan_group_norm, call->inputs, 1);
     if (!key_int(call, 2 + call->variant, 1)) return y;
     value *scale = read_vector(call, call->variant), *bias = read_vector(call, call->variant);
-    return emit_channel_affine(call->build, y, scale, bias);
+    return call->variant ? emit_channel_affine(call->build, y, scale, bias)
+                         : defer(call, plan_image_affine, INPUTS(y, scale, bias));
 }
 
 static value *squared(builder *build, value *x) {
