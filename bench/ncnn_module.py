@@ -8,6 +8,7 @@ Each model needs its .bin beside it, and gets an input of its declared size.
 import argparse
 import statistics
 import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -22,14 +23,17 @@ import lanner.ncnn
 Job = Callable[[], object]
 
 
-def race(jobs: tuple[Job, Job], seconds: float) -> list[float]:
-    """Run two jobs in turn, and return the median milliseconds of each."""
+def race(jobs: tuple[Job, Job], seconds: float, rest: float = 0) -> list[float]:
+    """Run two jobs in turn, and return the median milliseconds of each.
+
+    With a `rest`, each has several calls in a row, once the other's threads have stopped spinning.
+    """
     times: tuple[list[float], ...] = ([], [])
     while len(times[0]) < 9 or sum(times[0]) + sum(times[1]) < seconds:
         for job, taken in zip(jobs, times, strict=True):
-            started = time.perf_counter()
-            job()
-            taken.append(time.perf_counter() - started)
+            if rest:
+                time.sleep(rest)
+            taken += timeit.repeat(job, number=1, repeat=200 if rest else 1)
     return [1e3 * statistics.median(taken) for taken in times]
 
 
@@ -90,7 +94,7 @@ def main() -> None:
     print(f"\n{'':<40}{'ncnn':>12}{'lanner.ncnn':>12}")
     theirs, ours = picture_jobs(ncnn), picture_jobs(lanner.ncnn)
     for label in theirs:
-        peer, own = race((theirs[label], ours[label]), 0.05)
+        peer, own = race((theirs[label], ours[label]), 0.02, rest=0.02)
         print(f"{label:<40}{peer:9.3f} ms{own:9.3f} ms{peer / own:8.2f}x")
 
 

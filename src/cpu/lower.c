@@ -47,7 +47,7 @@ static const struct {
     {&attention_operator, attention_steps},
     {&normalize_operator, normalize_steps},
     {&recurrent_operator, recurrent_steps},
-    {&top_operator, top_steps},
+    {&first_top_operator, top_steps},
     {&unary_operator, mixed_steps},
     {&binary_operator, mixed_steps},
     {&cast_operator, mixed_steps},

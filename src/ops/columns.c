@@ -74,13 +74,6 @@ static void add_column_row(const operands *call, const window *frame, const valu
                    counts[0], to[1], to[0], from[1]});
 }
 
-/* Each part is one map of the output. */
-static work_split map_split(const node *self) {
-    const int64_t maps = shape_product(self->outputs[0]->shape, 0, 2);
-    return (work_split){maps, (self->op == &fold_operator ? 0.5 : 8) *
-                                  (double)self->inputs[0]->count / (double)maps};
-}
-
 static lanner_status fold_reference(const operands *call, lanner_error *error) {
     window frame = ((const fold_settings *)call->node->settings)->window;
     const value *image = call->node->outputs[0];
@@ -102,37 +95,13 @@ const operator_record fold_operator = {.name = "Col2Im",
                                        .required_inputs = 1,
                                        .shape = fold_shape,
                                        .reference = fold_reference,
-                                       .split = map_split,
+                                       .split = split_maps,
                                        .keeps_items_apart = only_first_input_varies};
 
 static lanner_status pool_index_shape(node *self, lanner_error *error) {
     TRY(pool_operator.shape(self, error));
     self->outputs[0]->type = LANNER_INT64;
     return LANNER_OK;
-}
-
-/* A window's taps inside the image, as offsets within a map. */
-typedef struct {
-    int64_t first, counts[MAX_SPATIAL_RANK], steps[MAX_SPATIAL_RANK];
-} placed_window;
-
-/* Returns false if the window holds only padding. */
-static bool place_window(const window *frame, const value *image, const value *windows,
-                         int64_t index, placed_window *placed) {
-    placed->first = 0;
-    int64_t pitch = 1;
-    for (int axis = MAX_SPATIAL_RANK - 1; axis >= 0; index /= spatial_size(windows, axis--)) {
-        const int64_t origin =
-            index % spatial_size(windows, axis) * frame->stride[axis] - frame->before[axis];
-        const index_range taps = indices_inside(origin, frame->dilation[axis], frame->kernel[axis],
-                                                spatial_size(image, axis));
-        placed->counts[axis] = taps.end - taps.begin;
-        if (!placed->counts[axis]) return false;
-        placed->first += (origin + taps.begin * frame->dilation[axis]) * pitch;
-        placed->steps[axis] = placed->counts[axis] > 1 ? frame->dilation[axis] * pitch : 0;
-        pitch *= spatial_size(image, axis);
-    }
-    return true;
 }
 
 /* The first of the largest cells. `map` is the offset of the map. */
@@ -186,4 +155,4 @@ const operator_record pool_index_operator = {.name = "MaxPoolIndices",
                                              .required_inputs = 1,
                                              .shape = pool_index_shape,
                                              .reference = pool_index_reference,
-                                             .split = map_split};
+                                             .split = split_maps};

@@ -74,7 +74,8 @@ double apply_binary(binary_function function, double a, double b) {
 
 int64_t apply_integer_unary(const unary_settings *settings, lanner_type type, int64_t x) {
     const unary_function function = settings->function;
-    if (function == UNARY_NEGATE || function == UNARY_ABS || function == UNARY_NOT)
+    if (function == UNARY_NEGATE || function == UNARY_ABS || function == UNARY_NOT ||
+        function == UNARY_SIGN)
         return simple_integer_unary(function, type, x);
     /* A result that equals the argument keeps the digits that a double has no room for. */
     const double real = type == LANNER_UINT64 ? (double)(uint64_t)x : (double)x;

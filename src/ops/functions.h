@@ -34,8 +34,8 @@ INLINE double simple_binary(binary_function function, double a, double b) {
     case BINARY_SUBTRACT: return a - b;
     case BINARY_MULTIPLY: return a * b;
     case BINARY_DIVIDE: return a / b;
-    case BINARY_MAX: return (a > b) | (a != a) ? a : b;
-    case BINARY_MIN: return (a < b) | (a != a) ? a : b;
+    case BINARY_MAX: return isnan(a) ? a : MAX(a, b);
+    case BINARY_MIN: return isnan(a) ? a : MIN(a, b);
     default: return compare_reals(function, a, b);
     }
 }
@@ -46,6 +46,7 @@ INLINE bool is_less(lanner_type type, int64_t a, int64_t b) {
 
 INLINE int64_t simple_integer_unary(unary_function function, lanner_type type, int64_t x) {
     if (function == UNARY_NOT) return type == LANNER_BOOL ? !x : ~x;
+    if (function == UNARY_SIGN) return is_less(type, x, 0) ? -1 : x != 0;
     return function == UNARY_NEGATE || is_less(type, x, 0) ? (int64_t) - (uint64_t)x : x;
 }
 

@@ -4,6 +4,8 @@
 #include "base/simd/simd.h"
 #include "ops/checks.h"
 #include "ops/elements.h"
+#include "ops/elementwise.h"
+#include "ops/movement.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -103,7 +105,6 @@ static void select_best(const operands *call, int64_t first, int64_t step, int64
     const lanner_type type = call->node->inputs[0]->type;
     const uint64_t flip = top->smallest ? UINT64_MAX : 0;
     ranked *heap = call->scratch;
-    if (top->prefers_last) first += (size - 1) * step, step = -step;
     for (int64_t i = 0; i < top->count; i++)
         heap[i] = (ranked){order_key(type, call->inputs[0], first + i * step) ^ flip, i};
     make_heap(heap, (size_t)top->count);
@@ -140,8 +141,7 @@ static lanner_status top_reference(const operands *call, lanner_error *error) {
                       first = outer * size * inner + column;
         select_best(call, first, inner, size);
         for (int64_t i = top->count; i-- > 0;) {
-            const int64_t place = pop_worst(call->scratch, (size_t)i + 1).index;
-            const int64_t index = top->prefers_last ? size - 1 - place : place;
+            const int64_t index = pop_worst(call->scratch, (size_t)i + 1).index;
             const size_t target = (size_t)((outer * top->count + i) * inner + column);
             ((int64_t *)call->outputs[1])[target] = index;
             memcpy((char *)call->outputs[0] + target * bytes,
@@ -155,11 +155,37 @@ static bool top_keeps_items(const node *self) {
     return only_first_input_varies(self) && ((const top_settings *)self->settings)->axis != 0;
 }
 
+const operator_record first_top_operator = {.name = "TopK",
+                                            .settings_size = sizeof(top_settings),
+                                            .required_inputs = 1,
+                                            .shape = top_shape,
+                                            .reference = top_reference,
+                                            .scratch_bytes = top_scratch,
+                                            .split = top_split,
+                                            .keeps_items_apart = top_keeps_items};
+
+/* Float32 has the quickest kernels, and holds every narrower number exactly. */
+static void expand_top(builder *build, const node *self, value **outputs) {
+    const top_settings *top = self->settings;
+    value *x = self->inputs[0];
+    if (!build_check(build, expect_axis(self, top->axis, build->error))) return;
+    const int64_t last = x->shape[top->axis] - 1;
+    if (top->prefers_last) {
+        slice_settings reversed = {0};
+        for (int axis = 0; axis < x->rank; axis++)
+            reversed.count[axis] = x->shape[axis], reversed.step[axis] = 1;
+        reversed.start[top->axis] = last, reversed.step[top->axis] = -1;
+        x = emit_slice(build, x, &reversed);
+    }
+    if (lanner_type_size(x->type) < sizeof(float)) x = emit_cast(build, x, LANNER_FLOAT32);
+    emit_node(build, &first_top_operator, top, &x, 1, outputs, 2);
+    outputs[0] = emit_cast(build, outputs[0], self->inputs[0]->type);
+    if (top->prefers_last)
+        outputs[1] = emit_binary(build, BINARY_SUBTRACT,
+                                 scalar_constant(build, LANNER_INT64, (double)last), outputs[1]);
+}
+
 const operator_record top_operator = {.name = "TopK",
                                       .settings_size = sizeof(top_settings),
                                       .required_inputs = 1,
-                                      .shape = top_shape,
-                                      .reference = top_reference,
-                                      .scratch_bytes = top_scratch,
-                                      .split = top_split,
-                                      .keeps_items_apart = top_keeps_items};
+                                      .expand = expand_top};

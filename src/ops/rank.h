@@ -13,6 +13,8 @@ typedef struct {
 } top_settings;
 
 extern const operator_record top_operator;
+/* What that expands to, in which the first always wins. */
+extern const operator_record first_top_operator;
 
 /* Keys compare as the elements do. */
 uint64_t order_key(lanner_type type, const void *data, int64_t index);

@@ -21,11 +21,11 @@ static axis_split split_at(const value *tensor, int axis) {
                         shape_product(tensor->shape, axis + 1, tensor->rank)};
 }
 
-static double input_element(const operands *call, size_t input, int64_t index) {
+INLINE double input_element(const operands *call, size_t input, int64_t index) {
     return real_at(call->node->inputs[input]->type, call->inputs[input], index);
 }
 
-static void set_output(const operands *call, int64_t index, double number) {
+INLINE void set_output(const operands *call, int64_t index, double number) {
     set_real(call->node->outputs[0]->type, call->outputs[0], index, number);
 }
 
@@ -152,27 +152,44 @@ static lanner_status softmax_shape(node *self, lanner_error *error) {
 static void softmax_line(const operands *call, int64_t begin, int64_t end, int64_t step) {
     const bool logarithm = ((const softmax_settings *)call->node->settings)->logarithm;
     double largest = -INFINITY, peaks = 0, rest = 0;
-    for (int64_t i = begin; i < end; i += step) largest = fmax(largest, input_element(call, 0, i));
+    for (int64_t i = begin; i < end; i += step) largest = MAX(input_element(call, 0, i), largest);
+    double *powers = call->scratch;
     /* The sum is kept less one, so that the logarithm of a near certainty keeps its digits. */
     for (int64_t i = begin; i < end; i += step) {
         const double power = exp(input_element(call, 0, i) - largest);
-        *(power == 1 ? &peaks : &rest) += power;
+        *powers++ = power;
+        peaks += power == 1;
+        rest += power == 1 ? 0 : power;
     }
     rest += peaks - 1;
-    for (int64_t i = begin; i < end; i += step) {
-        const double shifted = input_element(call, 0, i) - largest;
-        set_output(call, i, logarithm ? shifted - log1p(rest) : exp(shifted) / (1 + rest));
-    }
+    const double shift = logarithm ? log1p(rest) : 0;
+    powers = call->scratch;
+    for (int64_t i = begin; i < end; i += step)
+        set_output(call, i,
+                   logarithm ? input_element(call, 0, i) - largest - shift
+                             : *powers++ / (1 + rest));
+}
+
+static axis_split softmax_lines(const node *self) {
+    return split_at(self->inputs[0], ((const softmax_settings *)self->settings)->axis);
+}
+
+static size_t softmax_scratch(const node *self) {
+    return self->inputs[0]->count ? (size_t)softmax_lines(self).size * sizeof(double) : 0;
+}
+
+static work_split softmax_split(const node *self) {
+    const axis_split x = softmax_lines(self);
+    return (work_split){x.outer * x.inner, 20 * (double)x.size};
 }
 
 static lanner_status softmax_reference(const operands *call, lanner_error *error) {
     (void)error;
-    const softmax_settings *settings = call->node->settings;
-    const axis_split x = split_at(call->node->inputs[0], settings->axis);
+    const axis_split x = softmax_lines(call->node);
     const int64_t block = x.size * x.inner;
-    for (int64_t outer = 0; outer < x.outer; outer++)
-        for (int64_t inner = 0; inner < x.inner; inner++)
-            softmax_line(call, outer * block + inner, (outer + 1) * block, x.inner);
+    for (int64_t line = call->begin; line < call->end; line++)
+        softmax_line(call, line / x.inner * block + line % x.inner, (line / x.inner + 1) * block,
+                     x.inner);
     return LANNER_OK;
 }
 
@@ -185,6 +202,8 @@ const operator_record softmax_operator = {.name = "Softmax",
                                           .required_inputs = 1,
                                           .shape = softmax_shape,
                                           .reference = softmax_reference,
+                                          .scratch_bytes = softmax_scratch,
+                                          .split = softmax_split,
                                           .keeps_items_apart = softmax_keeps_items};
 
 static int first_normalised_axis(const node *self) {
@@ -203,12 +222,18 @@ static lanner_status normalize_shape(node *self, lanner_error *error) {
     return LANNER_OK;
 }
 
+static work_split normalize_split(const node *self) {
+    const value *input = self->inputs[0];
+    const int64_t rows = shape_product(input->shape, 0, first_normalised_axis(self));
+    return (work_split){rows, 10 * (double)input->count / (double)rows};
+}
+
 static lanner_status normalize_reference(const operands *call, lanner_error *error) {
     (void)error;
     const normalize_settings *settings = call->node->settings;
     const value *input = call->node->inputs[0];
     const int64_t size = shape_product(input->shape, settings->first_axis, input->rank);
-    for (int64_t row = 0; row < (int64_t)input->count; row += size) {
+    for (int64_t row = call->begin * size; row < call->end * size; row += size) {
         double mean = 0, squares = 0;
         for (int64_t i = 0; i < size && !settings->uncentred; i++)
             mean += input_element(call, 0, row + i);
@@ -236,6 +261,7 @@ const operator_record normalize_operator = {.name = "Normalize",
                                             .required_inputs = 1,
                                             .shape = normalize_shape,
                                             .reference = normalize_reference,
+                                            .split = normalize_split,
                                             .keeps_items_apart = normalize_keeps_items};
 
 static lanner_status local_response_shape(node *self, lanner_error *error) {

@@ -170,15 +170,23 @@ static void combine_row(const operands *call, int64_t target, int64_t source, in
                                                read_integer(type, updates, (size_t)source)));
 }
 
-typedef enum { REPLACES_WORDS, ADDS_WORDS, ANY_UPDATE } update_kind;
+/* Inlined for updates of single elements of these kinds. */
+typedef enum {
+    REPLACES_4_BYTES,
+    REPLACES_8_BYTES,
+    ADDS_FLOAT,
+    COMBINES_FLOAT,
+    ANY_UPDATE
+} update_kind;
 
-/* Inlined for updates of single elements of the usual size. */
 INLINE lanner_status apply_updates(const operands *call, update_kind kind, lanner_error *error) {
-    const scatter_settings *settings = call->node->settings;
+    const scatter_settings settings = *(const scatter_settings *)call->node->settings;
     const value *x = call->node->outputs[0];
     const int64_t rows = x->shape[0], count = (int64_t)call->node->inputs[1]->count,
                   length = shape_product(x->shape, 1, x->rank), *indices = call->inputs[1];
-    const int64_t bytes = kind == ANY_UPDATE ? length * (int64_t)lanner_type_size(x->type) : 4;
+    const int64_t bytes = kind == ANY_UPDATE         ? length * (int64_t)lanner_type_size(x->type)
+                          : kind == REPLACES_8_BYTES ? 8
+                                                     : 4;
     char *output = call->outputs[0];
     const char *updates = call->inputs[2];
     for (int64_t i = 0; i < count; i++) {
@@ -186,10 +194,12 @@ INLINE lanner_status apply_updates(const operands *call, update_kind kind, lanne
         if (row < 0 || row >= rows) return refuse_index(call->node, row, 0, rows, error);
         char *target = output + row * bytes;
         const char *update = updates + i * bytes;
-        if (kind == ADDS_WORDS) *(float *)target += *(const float *)update;
-        else if (kind == REPLACES_WORDS || !settings->combines)
-            memcpy(target, update, (size_t)bytes);
-        else if (settings->function == BINARY_ADD && x->type == LANNER_FLOAT32)
+        if (kind == ADDS_FLOAT) *(float *)target += *(const float *)update;
+        else if (kind == COMBINES_FLOAT)
+            *(float *)target =
+                (float)simple_binary(settings.function, *(float *)target, *(const float *)update);
+        else if (kind != ANY_UPDATE || !settings.combines) memcpy(target, update, (size_t)bytes);
+        else if (settings.function == BINARY_ADD && x->type == LANNER_FLOAT32)
             PICK(add_rows, call->isa)(&(added_rows){x->type, target, update, 1, length, 0, 1});
         else combine_row(call, row * length, i * length, length);
     }
@@ -201,10 +211,12 @@ static lanner_status scatter_reference(const operands *call, lanner_error *error
     const value *x = call->node->outputs[0];
     if (call->node->inputs[0]->rank) memcpy(call->outputs[0], call->inputs[0], value_bytes(x));
     else memset(call->outputs[0], 0, value_bytes(x));
-    const bool has_words = value_bytes(x) == 4 * (size_t)x->shape[0];
-    if (has_words && !settings->combines) return apply_updates(call, REPLACES_WORDS, error);
-    if (has_words && settings->function == BINARY_ADD && x->type == LANNER_FLOAT32)
-        return apply_updates(call, ADDS_WORDS, error);
+    const size_t bytes = value_bytes(x) / (size_t)x->shape[0];
+    if (bytes == 4 && !settings->combines) return apply_updates(call, REPLACES_4_BYTES, error);
+    if (bytes == 8 && !settings->combines) return apply_updates(call, REPLACES_8_BYTES, error);
+    if (bytes == 4 && x->type == LANNER_FLOAT32)
+        return settings->function == BINARY_ADD ? apply_updates(call, ADDS_FLOAT, error)
+                                                : apply_updates(call, COMBINES_FLOAT, error);
     return apply_updates(call, ANY_UPDATE, error);
 }
 

@@ -15,9 +15,9 @@ value *emit_gather_elements(builder *build, value *x, int axis, value *indices);
 value *emit_tuple_offsets(builder *build, const value *x, int shared, value *indices);
 
 typedef struct {
-    bool combines; /* else a later update replaces an earlier one */
-    binary_function function;
-    int64_t zeros; /* if x is a scalar, it stands for a vector of so many zeros */
+    bool combines;            /* else a later update replaces an earlier one */
+    binary_function function; /* BINARY_ADD, _MULTIPLY, _MAX or _MIN */
+    int64_t zeros;            /* if x is a scalar, it stands for a vector of so many zeros */
 } scatter_settings;
 
 /* Inputs: x, int64 indices along its first axis, and a row of updates for each index. */

@@ -3,7 +3,6 @@
 
 #include "ops/checks.h"
 #include "ops/elements.h"
-#include "ops/functions.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -91,47 +90,86 @@ static lanner_status pool_shape(node *self, lanner_error *error) {
     return slide_window(self, &pool->window, pool->rounds_up, self->outputs[0]->shape + 2, error);
 }
 
-/* A window that holds only padding gives the lowest number, or an average of zero. */
-static double pool_window(const operands *call, int64_t map, const int64_t *position) {
-    const pool_settings *pool = call->node->settings;
-    const window *frame = &pool->window;
-    const value *input = call->node->inputs[0];
-    index_range taps[MAX_SPATIAL_RANK];
-    int64_t origin[MAX_SPATIAL_RANK], sizes[MAX_SPATIAL_RANK];
-    double cells = 1, result = pool->is_max ? -INFINITY : 0;
-    for (int axis = 0; axis < MAX_SPATIAL_RANK; axis++) {
-        const int64_t start = position[axis] * frame->stride[axis], step = frame->dilation[axis];
-        sizes[axis] = spatial_size(input, axis);
-        origin[axis] = start - frame->before[axis];
-        taps[axis] = indices_inside(origin[axis], step, frame->kernel[axis], sizes[axis]);
-        const int64_t padded = sizes[axis] + frame->before[axis] + frame->after[axis];
-        const index_range counted = pool->counts_padding
-                                        ? indices_inside(start, step, frame->kernel[axis], padded)
-                                        : taps[axis];
-        cells *= (double)(counted.end - counted.begin);
+bool place_window(const window *frame, const value *image, const value *windows, int64_t index,
+                  placed_window *placed) {
+    placed->first = 0;
+    int64_t pitch = 1;
+    for (int axis = MAX_SPATIAL_RANK - 1; axis >= 0; index /= spatial_size(windows, axis--)) {
+        const int64_t origin =
+            index % spatial_size(windows, axis) * frame->stride[axis] - frame->before[axis];
+        const index_range taps = indices_inside(origin, frame->dilation[axis], frame->kernel[axis],
+                                                spatial_size(image, axis));
+        placed->counts[axis] = taps.end - taps.begin;
+        if (!placed->counts[axis]) return false;
+        placed->first += (origin + taps.begin * frame->dilation[axis]) * pitch;
+        placed->steps[axis] = placed->counts[axis] > 1 ? frame->dilation[axis] * pitch : 0;
+        pitch *= spatial_size(image, axis);
     }
-    for (int64_t i = taps[0].begin; i < taps[0].end; i++)
-        for (int64_t j = taps[1].begin; j < taps[1].end; j++)
-            for (int64_t k = taps[2].begin; k < taps[2].end; k++) {
-                int64_t index = map * sizes[0] + origin[0] + i * frame->dilation[0];
-                index = index * sizes[1] + origin[1] + j * frame->dilation[1];
-                index = index * sizes[2] + origin[2] + k * frame->dilation[2];
-                const double x = real_at(input->type, call->inputs[0], index);
-                result = pool->is_max ? apply_binary(BINARY_MAX, result, x) : result + x;
-            }
-    return pool->is_max ? result : result / MAX(cells, 1);
+    return true;
 }
 
+/* What an average divides by. */
+static double count_cells(const node *self, const placed_window *placed, int64_t index) {
+    const pool_settings *pool = self->settings;
+    const window *frame = &pool->window;
+    double cells = 1;
+    for (int axis = MAX_SPATIAL_RANK - 1; axis >= 0;
+         index /= spatial_size(self->outputs[0], axis--)) {
+        const int64_t start = index % spatial_size(self->outputs[0], axis) * frame->stride[axis],
+                      padded = spatial_size(self->inputs[0], axis) + frame->before[axis] +
+                               frame->after[axis];
+        const index_range counted =
+            indices_inside(start, frame->dilation[axis], frame->kernel[axis], padded);
+        cells *=
+            (double)(pool->counts_padding ? counted.end - counted.begin : placed->counts[axis]);
+    }
+    return cells;
+}
+
+/* The maximum or the sum. `map` is the offset of the map. */
+INLINE double pool_window(lanner_type type, const void *x, int64_t map, const placed_window *placed,
+                          bool is_max) {
+    const int64_t *counts = placed->counts, *steps = placed->steps;
+    double largest = -INFINITY, sum = 0;
+    bool has_nan = false;
+    for (int64_t k = 0; k < counts[0]; k++)
+        for (int64_t j = 0; j < counts[1]; j++)
+            for (int64_t i = 0; i < counts[2]; i++) {
+                const double next = real_at(
+                    type, x, map + placed->first + k * steps[0] + j * steps[1] + i * steps[2]);
+                largest = MAX(next, largest);
+                has_nan |= isnan(next) != 0;
+                sum += next;
+            }
+    return is_max && !has_nan ? largest : sum;
+}
+
+work_split split_maps(const node *self) {
+    const int64_t maps = shape_product(self->outputs[0]->shape, 0, 2);
+    return (work_split){maps, 2 * (double)self->inputs[0]->count / (double)maps};
+}
+
+/* A window that holds only padding gives the lowest number, or an average of zero. */
 static lanner_status pool_reference(const operands *call, lanner_error *error) {
     (void)error;
-    const value *output = call->node->outputs[0];
-    int64_t index = 0;
-    for (int64_t map = 0; map < output->shape[0] * output->shape[1]; map++)
-        for (int64_t i = 0; i < spatial_size(output, 0); i++)
-            for (int64_t j = 0; j < spatial_size(output, 1); j++)
-                for (int64_t k = 0; k < spatial_size(output, 2); k++)
-                    set_real(output->type, call->outputs[0], index++,
-                             pool_window(call, map, (int64_t[]){i, j, k}));
+    const pool_settings *pool = call->node->settings;
+    const value *x = call->node->inputs[0], *y = call->node->outputs[0];
+    const int64_t count = shape_product(y->shape, 2, y->rank),
+                  area = shape_product(x->shape, 2, x->rank);
+    for (int64_t i = 0; i < count; i++) {
+        placed_window placed;
+        const bool has_cells = place_window(&pool->window, x, y, i, &placed);
+        const double cells = has_cells && !pool->is_max ? count_cells(call->node, &placed, i) : 1;
+        for (int64_t map = call->begin; map < call->end; map++) {
+            const double result =
+                !has_cells ? (pool->is_max ? -INFINITY : 0)
+                : x->type == LANNER_FLOAT64
+                    ? pool_window(LANNER_FLOAT64, call->inputs[0], map * area, &placed,
+                                  pool->is_max)
+                    : pool_window(x->type, call->inputs[0], map * area, &placed, pool->is_max);
+            set_real(y->type, call->outputs[0], map * count + i, result / cells);
+        }
+    }
     return LANNER_OK;
 }
 
@@ -140,4 +178,5 @@ const operator_record pool_operator = {.name = "Pool",
                                        .required_inputs = 1,
                                        .shape = pool_shape,
                                        .reference = pool_reference,
+                                       .split = split_maps,
                                        .keeps_items_apart = only_first_input_varies};

@@ -30,6 +30,8 @@ typedef struct {
 } pool_settings;
 
 extern const operator_record pool_operator;
+/* Each part is one map of the output. */
+work_split split_maps(const node *self);
 
 /* For shape rules. Checks the window against the node's first input and fills in its defaults.
  * Entries past its rank become those of a window of one cell. */
@@ -54,5 +56,14 @@ typedef struct {
     int64_t begin, end;
 } index_range;
 index_range indices_inside(int64_t origin, int64_t step, int64_t count, int64_t size);
+
+/* A window's taps inside the image, as offsets within a map. */
+typedef struct {
+    int64_t first, counts[MAX_SPATIAL_RANK], steps[MAX_SPATIAL_RANK];
+} placed_window;
+
+/* For the window at `index` in a map of `windows`. False if it holds only padding. */
+bool place_window(const window *frame, const value *image, const value *windows, int64_t index,
+                  placed_window *placed);
 
 #endif

@@ -14,7 +14,7 @@ void fold_into_weights(builder *build, graph *network) {
 static value *simplify_or_recognize(builder *build, const node *self) {
     static rewrite_rule *const rules[] = {simplify_node,           recognize_activation,
                                           recognize_normalization, recognize_softmax,
-                                          recognize_attention,     separate_pool};
+                                          recognize_attention,     rewrite_pool};
     value *result = NULL;
     for (size_t i = 0; i < COUNT_OF(rules) && !result; i++) result = rules[i](build, self);
     return result;

@@ -15,7 +15,7 @@ typedef value *rewrite_rule(builder *build, const node *self);
 void rewrite_graph(builder *build, rewrite_rule *rule, bool merges_twins);
 
 rewrite_rule simplify_node, recognize_activation, recognize_normalization, recognize_attention;
-rewrite_rule recognize_softmax, separate_pool;
+rewrite_rule recognize_softmax, rewrite_pool;
 rewrite_rule widen_halves, widen_half_weights, fold_channel_constants, fuse_epilogue, fuse_formula;
 
 /* The value's producer if it is this operator, else NULL. `tensor` may be NULL in all of these. */

@@ -104,11 +104,23 @@ static value *emit_clip(builder *build, value *x, float low, float high) {
     return emit_activation(build, (unary_settings){UNARY_CLIP, low, high}, x);
 }
 
+/* Only float32 has a quick kernel for it. */
+static value *spell_out_clip(builder *build, value *x, const unary_settings *bounds) {
+    if (isnan(bounds->alpha) || isnan(bounds->beta)) return NULL;
+    if (bounds->alpha > -INFINITY)
+        x = emit_binary(build, BINARY_MAX, x, scalar_constant(build, x->type, bounds->alpha));
+    return bounds->beta < INFINITY
+               ? emit_binary(build, BINARY_MIN, x, scalar_constant(build, x->type, bounds->beta))
+               : x;
+}
+
 static value *simplify_unary(builder *build, const node *self) {
     const unary_settings *outer = self->settings;
     if (outer->function == UNARY_IDENTITY) return self->inputs[0];
+    if (outer->function == UNARY_CLIP && self->inputs[0]->type != LANNER_FLOAT32)
+        return spell_out_clip(build, self->inputs[0], outer);
     value *x = outer->function == UNARY_CLIP ? unary_argument(self->inputs[0], UNARY_CLIP) : NULL;
-    if (!x || x->type != LANNER_FLOAT32) return NULL;
+    if (!x) return NULL;
     const unary_settings *inner = self->inputs[0]->producer->settings;
     if (isnan(inner->alpha) || isnan(inner->beta)) return NULL;
     return emit_clip(build, x, (float)apply_unary(outer, inner->alpha),
@@ -166,8 +178,12 @@ static value *simplify_binary(builder *build, const node *self) {
     for (int side = 0; side < 2 && !result; side++) {
         value *x = self->inputs[side];
         double number;
-        if (self->outputs[0]->type == LANNER_FLOAT32 && same_shape(x, self->outputs[0]) &&
-            read_scalar(self->inputs[!side], &number) && !isnan(number))
+        /* An integer to a float power saturates, where a product would wrap around. */
+        const bool is_power = function == BINARY_POWER &&
+                              (type_is_float(x->type) || !type_is_float(self->inputs[1]->type));
+        if ((self->outputs[0]->type == LANNER_FLOAT32 || is_power) &&
+            same_shape(x, self->outputs[0]) && read_scalar(self->inputs[!side], &number) &&
+            !isnan(number))
             result = simplify_with_scalar(build, function, x, number, side);
         if (!result) result = drop_expansion(build, self, side);
     }

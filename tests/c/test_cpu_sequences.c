@@ -28,8 +28,8 @@ static value *small_weights(builder *build, int64_t rows, int64_t columns) {
 
 static value *cells(builder *build) {
     static const int64_t gate_counts[] = {[CELL_PLAIN] = 1, [CELL_GRU] = 3, [CELL_LSTM] = 4};
-    const recurrent_settings settings = {(cell_kind)pick(CELL_PLAIN, CELL_LSTM), pick(0, 1), false,
-                                         pick(0, 1)};
+    recurrent_settings settings = {(cell_kind)pick(CELL_PLAIN, CELL_LSTM), pick(0, 1), false,
+                                   pick(0, 1)};
     const bool projects = settings.cell == CELL_LSTM && pick(0, 1);
     const int64_t steps = pick(1, 4), batch = pick(1, 6), size = pick(1, 37);
     const int64_t gates = gate_counts[settings.cell] * size, hidden = projects ? pick(1, 19) : size;
@@ -40,6 +40,15 @@ static value *cells(builder *build) {
     if (pick(0, 1)) inputs.state_bias = random_constant(build, SHAPE(gates));
     if (pick(0, 1)) inputs.hidden = random_input(build, SHAPE(batch, hidden));
     if (!pick(0, 2)) inputs.lengths = integer_input(build, LANNER_INT32, 0, steps, SHAPE(batch));
+    if (pick(0, 1)) {
+        static const unary_settings unusual[] = {
+            {UNARY_HARD_SIGMOID, 0.2f, 0.5f}, {UNARY_SOFTSIGN}, {UNARY_TANH}};
+        for (int i = 0; i < 3; i++) settings.activations[i] = unusual[pick(0, 2)];
+        settings.clip = 0.7f * (float)pick(0, 1);
+        settings.coupled_gates = pick(0, 1);
+        if (settings.cell == CELL_LSTM && pick(0, 1))
+            inputs.peepholes = random_constant(build, SHAPE(3 * size));
+    }
     value *outputs[3];
     emit_recurrent(build, &settings, &inputs, outputs);
     return emit_binary(build, BINARY_ADD, outputs[0], outputs[1]);
@@ -90,7 +99,7 @@ static value *selection(builder *build) {
 static void sequence_steps_match(void **state) {
     (void)state;
     expect_tuned(attention, WISH(0), 24, "attention", TOLERANCE);
-    expect_tuned(cells, WISH(0), 40, "recurrent", TOLERANCE);
+    expect_tuned(cells, WISH(0), 80, "recurrent", TOLERANCE);
     expect_tuned(normalisation, WISH(0), 24, "normalize", TOLERANCE);
 }
 

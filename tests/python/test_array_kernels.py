@@ -4,12 +4,32 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnx import TensorProto
 
 import lanner
 from graphs import Graph, each_instruction_set
 from support import noise
 
-SPECIAL = [0, -0.0, 0.9999999, 1.0000001, 89.2, 0.5, -0.5, 1, -1, 1.5, 2.5, 88.7, -103, np.inf, -np.inf, np.nan, 3e38, -3e38]
+SPECIAL = [
+    0,
+    -0.0,
+    0.9999999,
+    1.0000001,
+    89.2,
+    0.5,
+    -0.5,
+    1,
+    -1,
+    1.5,
+    2.5,
+    88.7,
+    -103,
+    np.inf,
+    -np.inf,
+    np.nan,
+    3e38,
+    -3e38,
+]
 MAGNITUDES = np.geomspace(1e-20, 1e9, 1500)
 NUMBERS = np.float32([*SPECIAL, *MAGNITUDES, *-MAGNITUDES, *np.linspace(-20, 20, 2001)])
 # The absolute error allowed, where a function crosses zero or its tail is approximated.
@@ -80,7 +100,11 @@ def test_reductions_and_softmax(data, shape, name):
 
 
 @settings(max_examples=150)
-@given(st.data(), SHAPES, st.sampled_from([np.float32, np.float32, np.int8, np.int8, np.float16, np.int64]))
+@given(
+    st.data(),
+    SHAPES,
+    st.sampled_from([np.float32, np.float32, np.int8, np.int8, np.float16, np.int64]),
+)
 def test_movement(data, shape, dtype):
     g, rank = Graph(), len(shape)
     x, axis = scattered(g, data.draw, shape, dtype), data.draw(st.integers(0, rank - 1))
@@ -130,7 +154,9 @@ def test_bilinear_samples(channels, outside, aligns):
     g, image, grid = Graph(), noise(2, channels, 9, 14), noise(2, 13, 21, 2)
     grid[0, 0, :5, 0] = grid[0, 1, :5, 1] = [np.nan, np.inf, -np.inf, 1e30, -3e9]
     image[1, :, 0, 0] = np.nan
-    y = g.GridSample(g.input(data=image), g.input(data=grid), padding_mode=outside, align_corners=aligns)
+    y = g.GridSample(
+        g.input(data=image), g.input(data=grid), padding_mode=outside, align_corners=aligns
+    )
     assert "sample" in [step.kernel for step in g.check(y, threads=2)]
 
 
@@ -142,3 +168,4 @@ def test_pools_that_are_separated_or_have_few_channels(channels, kernel, stride)
     x = g.input(2, channels, *[18, 41, 7][:rank])
     window = {"kernel_shape": kernel, "strides": [stride] * rank, "pads": [1] * rank + [2] * rank}
     g.check(g.MaxPool(x, ceil_mode=1, **window), g.AveragePool(x, **window), threads=2)
+    g.check(g.MaxPool(g.Cast(g.Mul(x, 40.0), to=TensorProto.INT8), **window), tolerance=0)

@@ -12,7 +12,9 @@ from support import assert_close, declare, node, noise, run_onnxruntime
 def branch(g, x, other):
     def side(operator):
         name = f"{operator}{len(g.nodes)}"
-        return helper.make_graph([node(operator, [x, other], [name])], name, [], [declare(name, None)])
+        return helper.make_graph(
+            [node(operator, [x, other], [name])], name, [], [declare(name, None)]
+        )
 
     return g.If(g.Less(g.ReduceSum(x), 0.0), then_branch=side("Max"), else_branch=side("Min"))
 

@@ -35,7 +35,9 @@ def test_ranking(shape, numbers, transposed):
         for largest, name in enumerate(["ArgMin", "ArgMax"]):
             order = np.argsort(-keys if largest else keys, axis, kind="stable")
             expected[getattr(g, name)(x, axis=axis)] = order.take([0], axis)
-            for count in {min(size, 2), min(size, 8), size}:
+            backwards = np.flip(-keys if largest else keys, axis).argmin(axis, keepdims=True)
+            expected[getattr(g, name)(x, axis=axis, select_last_index=1)] = size - 1 - backwards
+            for count in {min(size, 2), min(size, 8), (size + 1) // 3 or 1, size}:
                 values, indices = g.TopK(x, [count], axis=axis, largest=largest, outputs=2)
                 expected[indices] = order.take(range(count), axis)
                 expected[values] = np.take_along_axis(data, expected[indices], axis)

@@ -18,7 +18,9 @@ SHAPES = [(3, 5), (50, 3), (2, 67), (2, 1100)]
 def numbers(dtype, *shape, seed=0):
     """Small numbers, and those at and around the ends of every type."""
     rng = np.random.default_rng([seed, *shape])
-    ends = [sign * 2**bits + by for sign in (1, -1) for bits in (7, 8, 15, 16, 31, 32) for by in (-1, 0)]
+    ends = [
+        sign * 2**bits + by for sign in (1, -1) for bits in (7, 8, 15, 16, 31, 32) for by in (-1, 0)
+    ]
     pool = np.array([*ends, 2**63 - 1, -(2**63), *range(-9, 10), 63, 64])
     if np.dtype(dtype).kind == "f":
         pool = np.array([*pool, -0.0, 0.5, -0.7, 254.6, 1e-40, 1e30, np.inf, -np.inf, np.nan])
@@ -39,14 +41,17 @@ def check_exactly(g, outputs):
 def test_casts(dtype):
     g = Graph()
     inputs = [g.input(data=numbers(dtype, *shape)) for shape in SHAPES]
-    inputs += [g.Expand(g.input(data=numbers(dtype, 2, 1)), [2, 99]), g.Slice(inputs[-1], [1], [999], [1], [3])]
+    inputs += [
+        g.Expand(g.input(data=numbers(dtype, 2, 1)), [2, 99]),
+        g.Slice(inputs[-1], [1], [999], [1], [3]),
+    ]
     codes = [helper.np_dtype_to_tensor_dtype(np.dtype(to)) for to in TYPES]
     outputs = [g.Cast(x, to=code) for x in inputs for code in codes]
     outputs += [g.Cast(g.Cast(x, to=TensorProto.BFLOAT16), to=TensorProto.DOUBLE) for x in inputs]
     check_exactly(g, outputs)
 
 
-@pytest.mark.parametrize("dtype", [np.bool_, *INTEGERS, np.float64])
+@pytest.mark.parametrize("dtype", [np.bool_, *INTEGERS, np.uint64, np.float64])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_functions(dtype, shape):
     g, kind = Graph(opset=20), np.dtype(dtype).kind
@@ -57,11 +62,13 @@ def test_functions(dtype, shape):
         kind,
         (
             "Abs Neg BitwiseNot Sign Relu",
-            "Add Sub Mul Div Mod Max Min Pow Equal Less GreaterOrEqual BitwiseAnd BitwiseOr BitwiseXor",
+            "Add Sub Mul Div Mod Max Min Pow Equal Less GreaterOrEqual"
+            " BitwiseAnd BitwiseOr BitwiseXor",
         ),
     )
     x = g.input(data=numbers(dtype, *shape))
     outputs = [getattr(g, name)(x) for name in unary.split()]
+    outputs += [g.Pow(x, np.int64(3))] if kind in "iu" else []
     for other in shape, shape[1:], (shape[0], 1), ():
         y = g.input(data=np.array(numbers(dtype, *other, seed=1)))
         outputs += [getattr(g, name)(*pair) for name in binary.split() for pair in [(x, y), (y, x)]]
@@ -92,7 +99,12 @@ def test_totals(dtype, shape):
     x = g.input(data=data)
     for axes in {(0,), (len(shape) - 1,), (0, len(shape) - 1), tuple(range(len(shape)))}:
         axes = tuple(set(axes))
-        for name, ufunc in {"Sum": np.add, "Prod": np.multiply, "Max": np.maximum, "Min": np.minimum}.items():
+        for name, ufunc in {
+            "Sum": np.add,
+            "Prod": np.multiply,
+            "Max": np.maximum,
+            "Min": np.minimum,
+        }.items():
             total = ufunc.reduce(data, axes, np.float64 if is_real else dtype, keepdims=True)
             expected[getattr(g, "Reduce" + name)(x, axes)] = total.astype(dtype)
     for axis in range(len(shape)):
@@ -115,7 +127,13 @@ def test_a_nan_reaches_the_largest_float64():
 @pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float64])
 @pytest.mark.parametrize(
     "shapes",
-    [((5,), (5,)), ((9,), (2, 9, 31)), ((3, 17, 4), (4,)), ((2, 1, 13, 7), (3, 7, 50)), ((600, 33), (33, 24))],
+    [
+        ((5,), (5,)),
+        ((9,), (2, 9, 31)),
+        ((3, 17, 4), (4,)),
+        ((2, 1, 13, 7), (3, 7, 50)),
+        ((600, 33), (33, 24)),
+    ],
 )
 def test_products(dtype, shapes):
     g = Graph()
@@ -126,4 +144,6 @@ def test_products(dtype, shapes):
         turned = g.input(data=a.T.copy()), b.T.copy()
         expected[g.Gemm(*turned, b[0], transA=1, transB=1)] = a @ b + b[0]
     check(g, expected, 1e-14)
-    assert "wide matmul" in {step.kernel for step in lanner.load(g.bytes(*expected)).profile(g.feeds)}
+    assert "wide matmul" in {
+        step.kernel for step in lanner.load(g.bytes(*expected)).profile(g.feeds)
+    }

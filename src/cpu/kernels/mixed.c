@@ -108,6 +108,7 @@ static bool combine_quickly(void *restrict y, source a, source b, binary_functio
     case LANNER_UINT8: return combine_type(y, a, b, function, LANNER_UINT8, count);
     case LANNER_INT32: return combine_type(y, a, b, function, LANNER_INT32, count);
     case LANNER_INT64: return combine_type(y, a, b, function, LANNER_INT64, count);
+    case LANNER_UINT64: return combine_type(y, a, b, function, LANNER_UINT64, count);
     case LANNER_FLOAT32: return combine_type(y, a, b, function, LANNER_FLOAT32, count);
     default: return combine_type(y, a, b, function, LANNER_FLOAT64, count);
     }
@@ -141,6 +142,7 @@ INLINE bool map_type(void *y, const void *x, unary_function function, lanner_typ
     if (function == UNARY_ABS) map_with(y, x, UNARY_ABS, type, count);
     else if (function == UNARY_NEGATE) map_with(y, x, UNARY_NEGATE, type, count);
     else if (function == UNARY_NOT && !is_real(type)) map_with(y, x, UNARY_NOT, type, count);
+    else if (function == UNARY_SIGN && !is_real(type)) map_with(y, x, UNARY_SIGN, type, count);
     else if (function == UNARY_SQRT && is_real(type)) map_with(y, x, UNARY_SQRT, type, count);
     else return false;
     return true;
@@ -153,7 +155,8 @@ static bool map_quickly(void *restrict y, const void *restrict x, unary_function
     case LANNER_UINT8: return map_type(y, x, function, LANNER_UINT8, count);
     case LANNER_INT32: return map_type(y, x, function, LANNER_INT32, count);
     case LANNER_INT64: return map_type(y, x, function, LANNER_INT64, count);
-    default: return map_type(y, x, function, LANNER_FLOAT64, count);
+    case LANNER_FLOAT64: return map_type(y, x, function, LANNER_FLOAT64, count);
+    default: return false;
     }
 }
 

@@ -1,6 +1,6 @@
 /* Elementwise operators that a float32 formula cannot hold: casts, comparisons, selection,
- * quantisation by channel, and the arithmetic of booleans, integers and float64. They take every
- * type but uint64. */
+ * quantisation by channel, and the arithmetic of booleans, integers and float64. Only casts of
+ * uint64 are left out. */
 #ifndef LANNER_CPU_KERNELS_MIXED_H
 #define LANNER_CPU_KERNELS_MIXED_H
 

@@ -2,6 +2,7 @@
  * therefore used as they lie. */
 #include "cpu/kernels/recurrent.h"
 
+#include "cpu/kernels/elementwise.h"
 #include "cpu/kernels/math.h"
 
 #define MOST_SUMS (VECTOR_REGISTERS / 2)
@@ -54,6 +55,8 @@ typedef struct {
     float *hidden, *cell, *spare;
     int64_t size;
     size_t lanes;
+    const recurrent_settings *unusual; /* NULL for the usual gates */
+    const float *peepholes;
 } cell_part;
 
 INLINE vf32 load(const cell_part *part, const float *gates, int gate) {
@@ -66,24 +69,53 @@ INLINE vf32 gate_input(const cell_part *part, int gate) {
 
 typedef enum { PLAIN, LSTM, RESET, GRU, LINEAR_GRU } cell_update;
 
+/* Applies the cell's activation of this number, which is usually `usual`. */
+INLINE vf32 activate(const cell_part *part, int number, unary_function usual, vf32 x) {
+    if (!part->unusual) return usual == UNARY_TANH ? vf32_tanh(x) : vf32_sigmoid(x);
+    float lanes[VF32_LANES];
+    vf32_store(lanes, x);
+    KERNEL(unary_block)
+    (&(elementwise_block){lanes, lanes, .rows = 1, VF32_LANES},
+     &part->unusual->activations[number]);
+    return vf32_load(lanes);
+}
+
+INLINE vf32 open_gate(const cell_part *part, int number, unary_function usual, vf32 x) {
+    const float clip = part->unusual ? part->unusual->clip : 0;
+    return activate(part, number, usual,
+                    clip > 0 ? vf32_clip(x, vf32_splat(-clip), vf32_splat(clip)) : x);
+}
+
+/* One of an LSTM's gates that may see the cell, or with no peepholes, one of a GRU's first two. */
+INLINE vf32 valve(const cell_part *part, int gate, vf32 cell) {
+    vf32 x = gate_input(part, gate);
+    if (part->peepholes) x += load(part, part->peepholes, gate) * cell;
+    return open_gate(part, 0, UNARY_SIGMOID, x);
+}
+
 INLINE void update_part(const cell_part *part, cell_update update) {
+    const vf32 none = {0};
     if (update == PLAIN) {
-        vf32_store_partial(part->hidden, vf32_tanh(gate_input(part, 0)), part->lanes);
+        vf32_store_partial(part->hidden, open_gate(part, 0, UNARY_TANH, gate_input(part, 0)),
+                           part->lanes);
     } else if (update == LSTM) {
-        const vf32 cell = vf32_sigmoid(gate_input(part, 2)) * load(part, part->cell, 0) +
-                          vf32_sigmoid(gate_input(part, 0)) * vf32_tanh(gate_input(part, 3));
+        const vf32 before = load(part, part->cell, 0), taken = valve(part, 0, before);
+        const vf32 kept =
+            part->unusual && part->unusual->coupled_gates ? 1 - taken : valve(part, 2, before);
+        const vf32 cell =
+            kept * before + taken * open_gate(part, 1, UNARY_TANH, gate_input(part, 3));
         vf32_store_partial(part->cell, cell, part->lanes);
-        vf32_store_partial(part->hidden, vf32_sigmoid(gate_input(part, 1)) * vf32_tanh(cell),
+        vf32_store_partial(part->hidden, valve(part, 1, cell) * activate(part, 2, UNARY_TANH, cell),
                            part->lanes);
     } else if (update == RESET) {
-        vf32_store_partial(part->spare,
-                           vf32_sigmoid(gate_input(part, 1)) * load(part, part->hidden, 0),
+        vf32_store_partial(part->spare, valve(part, 1, none) * load(part, part->hidden, 0),
                            part->lanes);
     } else {
         vf32 from_state = load(part, part->products, 2);
-        if (update == LINEAR_GRU) from_state *= vf32_sigmoid(gate_input(part, 1));
-        const vf32 kept = vf32_sigmoid(gate_input(part, 0));
-        const vf32 candidate = vf32_tanh(load(part, part->gates, 2) + from_state);
+        if (update == LINEAR_GRU) from_state *= valve(part, 1, none);
+        const vf32 kept = valve(part, 0, none);
+        const vf32 candidate =
+            open_gate(part, 1, UNARY_TANH, load(part, part->gates, 2) + from_state);
         vf32_store_partial(
             part->hidden, (1 - kept) * candidate + kept * load(part, part->hidden, 0), part->lanes);
     }
@@ -93,21 +125,34 @@ static float *spare_rows(const recurrent_items *work) {
     return work->scratch + work->items * work->size.gates;
 }
 
-INLINE void update_cells(const recurrent_items *work, int64_t row, cell_update update) {
+INLINE void update_each(const recurrent_items *work, int64_t row, cell_update update,
+                        bool is_usual) {
     const recurrent_sizes size = work->size;
     float *hidden = work->projection ? spare_rows(work) : work->hidden;
     for (int64_t item = 0; item < work->items; item++)
         for (int64_t i = 0; i < size.cell; i += VF32_LANES) {
             const int64_t at = item * size.cell + i;
-            const cell_part part = {work->gates + (row + item * size.item_rows) * size.gates + i,
-                                    work->scratch + item * size.gates + i,
-                                    hidden + at,
-                                    update == LSTM ? work->cell + at : NULL,
-                                    spare_rows(work) + at,
-                                    size.cell,
-                                    lanes_at(i, size.cell)};
+            const cell_part part = {
+                work->gates + (row + item * size.item_rows) * size.gates + i,
+                work->scratch + item * size.gates + i,
+                hidden + at,
+                update == LSTM ? work->cell + at : NULL,
+                spare_rows(work) + at,
+                size.cell,
+                lanes_at(i, size.cell),
+                is_usual ? NULL : work->settings,
+                !is_usual && update == LSTM && work->peepholes ? work->peepholes + i : NULL};
             update_part(&part, update);
         }
+}
+
+static void update_unusual(const recurrent_items *work, int64_t row, cell_update update) {
+    update_each(work, row, update, false);
+}
+
+INLINE void update_cells(const recurrent_items *work, int64_t row, cell_update update) {
+    if (work->is_usual) update_each(work, row, update, true);
+    else update_unusual(work, row, update);
 }
 
 static void multiply_state(const recurrent_items *work, const float *state, int64_t first,

@@ -1,4 +1,4 @@
-/* Recurrent cells with their usual activations, for a few items side by side. */
+/* Recurrent cells, for a few items side by side. */
 #ifndef LANNER_CPU_KERNELS_RECURRENT_H
 #define LANNER_CPU_KERNELS_RECURRENT_H
 
@@ -11,10 +11,11 @@
 /* Every array is dense, and starts at the first of these items. */
 typedef struct {
     const recurrent_settings *settings;
+    bool is_usual; /* its activations are, and it has no peepholes, clipping or coupled gates */
     recurrent_sizes size;
     int64_t items, length;
     const float *gates, *weights;
-    const float *bias, *projection; /* may be NULL */
+    const float *bias, *projection, *peepholes; /* may be NULL */
     float *sequence;
     float *hidden, *cell; /* the states, updated in place */
     float *scratch;       /* for each item, room for its gates and one cell's worth more */

@@ -37,7 +37,7 @@ static lanner_status run_mixed(const task *work) {
 
 static bool can_compute(const node *self) {
     const lanner_type from = self->inputs[0]->type, to = self->outputs[0]->type;
-    if (from == LANNER_UINT64 || to == LANNER_UINT64) return false;
+    if (self->op == &cast_operator) return from != LANNER_UINT64 && to != LANNER_UINT64;
     if (self->op == &dequantize_operator)
         return lanner_type_size(from) < sizeof(int32_t) ||
                (from == LANNER_INT32 && !self->inputs[QUANTIZED_ZERO]);

@@ -4,8 +4,10 @@
 #include "cpu/steps/flat.h"
 #include "cpu/steps/steps.h"
 
-/* Beyond so many results, the reference kernel's heap is faster than a pass for each. */
+/* Beyond so many results, the reference kernel's heap is faster than a pass for each, unless
+ * a pass is at most so many vectors. */
 #define MOST_PASSES 8
+#define SHORT_PASS 24
 #define SHORT_LIST 12
 
 enum { INPUT, VALUES, INDICES, OPERAND_COUNT };
@@ -88,9 +90,9 @@ bool top_steps(lowering *lower, const node *self) {
     const value *input = self->inputs[0];
     const int64_t size = input->shape[top->axis], lanes = lower->target->lanes,
                   inner = shape_product(input->shape, top->axis + 1, input->rank);
-    if (input->type != LANNER_FLOAT32 || top->count > MOST_PASSES || top->prefers_last ||
-        size > INT32_MAX - lanes)
-        return false;
+    const bool suits_passes =
+        top->count <= MOST_PASSES || (size <= SHORT_PASS * lanes && top->count <= size / 2);
+    if (input->type != LANNER_FLOAT32 || !suits_passes || size > INT32_MAX - lanes) return false;
     top_step *settings = BUILD_NEW(lower->build, top_step, 1);
     if (!settings) return true;
     *settings = (top_step){top,   PICK(select_top, lower->target->isa), size, 1,

@@ -10,6 +10,7 @@ enum { SEQUENCE = RECURRENT_INPUT_COUNT, LAST_HIDDEN, LAST_CELL };
 typedef struct {
     recurrent_kernel *kernel;
     const node *node;
+    bool is_usual;
 } recurrent_step;
 
 /* The state is rewritten at every step, so it stays in the lane's own memory until the last. */
@@ -32,12 +33,14 @@ static lanner_status run_items(const task *work, range items) {
     float *hidden = (float *)work->scratch + RECURRENT_ITEMS * (size.gates + size.cell);
     recurrent_items cells = {
         .settings = self->node->settings,
+        .is_usual = self->is_usual,
         .size = size,
         .items = range_length(items),
         .gates = (const float *)work->data[RECURRENT_GATES] + first_row * size.gates,
         .weights = work->data[RECURRENT_WEIGHTS],
         .bias = work->data[RECURRENT_BIAS],
         .projection = work->data[RECURRENT_PROJECTION],
+        .peepholes = work->data[RECURRENT_PEEPHOLES],
         .sequence = (float *)work->data[SEQUENCE] + first_row * size.hidden,
         .hidden = start_state(work, hidden, RECURRENT_HIDDEN, size.hidden, items),
         .scratch = work->scratch};
@@ -71,13 +74,12 @@ static bool has_usual_gates(const node *self) {
 
 bool recurrent_steps(lowering *lower, const node *self) {
     const value *gates = self->inputs[RECURRENT_GATES], *weights = self->inputs[RECURRENT_WEIGHTS];
-    if (gates->type != LANNER_FLOAT32 || !gates->count || !weights->count || !has_usual_gates(self))
-        return false;
+    if (gates->type != LANNER_FLOAT32 || !gates->count || !weights->count) return false;
     const recurrent_sizes size = measure_recurrent(self);
     recurrent_step *settings = BUILD_NEW(lower->build, recurrent_step, 1);
     step *added = add_dense_step(lower, "recurrent", run_recurrent, settings, size.batch);
     if (!added) return true;
-    *settings = (recurrent_step){PICK(run_cells, lower->target->isa), self};
+    *settings = (recurrent_step){PICK(run_cells, lower->target->isa), self, has_usual_gates(self)};
     /* Items that run together share one pass over the weights at each step. */
     added->column_cost = vector_cost(lower, (int64_t)weights->count, (double)size.steps);
     added->cell_cost =
