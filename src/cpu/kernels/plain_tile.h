@@ -26,13 +26,7 @@ INLINE void run_tiles(const panel_product *product, int64_t first, int64_t count
         tile_sums sums;
         fetch_tile(product, first, rows, vectors);
         find_inputs(product, first, inputs, rows);
-        UNROLL
-        for (int j = 0; j < vectors; j++) {
-            const vf32 bias =
-                product->bias ? load_column(product->bias, j, vectors, tail) : (vf32){0};
-            UNROLL
-            for (int i = 0; i < rows; i++) sums[i][j] = bias;
-        }
+        start_sums(product, sums, tail, rows, vectors);
         if (product->taps && stride)
             take_steps(product, sums, inputs, &upcoming, stride, rows, vectors, true, true);
         else if (product->taps)

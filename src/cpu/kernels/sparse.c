@@ -68,8 +68,7 @@ INLINE void store_sums(const panel_product *product, int64_t row, int64_t column
             sums[j] += load_column(product->addend + row * product->addend_pitch + column, j,
                                    vectors, tail);
         sums[j] = vf32_clip(sums[j], low_bound(product->clip), high_bound(product->clip));
-        if (j + 1 < vectors) vf32_store(output + j * VF32_LANES, sums[j]);
-        else vf32_store_partial(output + j * VF32_LANES, sums[j], tail);
+        store_column(output, j, vectors, tail, sums[j]);
     }
 }
 

@@ -34,6 +34,21 @@ INLINE vf32 load_column(const float *row, int j, int vectors, size_t tail) {
                            : vf32_load_partial(row + j * VF32_LANES, tail);
 }
 
+INLINE void store_column(float *row, int j, int vectors, size_t tail, vf32 sum) {
+    if (j + 1 < vectors) vf32_store(row + j * VF32_LANES, sum);
+    else vf32_store_partial(row + j * VF32_LANES, sum, tail);
+}
+
+INLINE void start_sums(const panel_product *product, vf32 (*sums)[TILE_VECTORS], size_t tail,
+                       int rows, int vectors) {
+    UNROLL
+    for (int j = 0; j < vectors; j++) {
+        const vf32 bias = product->bias ? load_column(product->bias, j, vectors, tail) : (vf32){0};
+        UNROLL
+        for (int i = 0; i < rows; i++) sums[i][j] = bias;
+    }
+}
+
 /* Row i of a tile is `first + numbers[i]`. One form for rows in order and rows from a table spares
  * each row a branch, which shallow products would feel. */
 typedef struct {
@@ -110,8 +125,7 @@ INLINE void store_tile(const panel_product *product, tile_sums sums, int64_t fir
     for (int i = 0; i < rows; i++) {
         float *output = (float *)opaque(start + at.numbers[i] * pitch);
         UNROLL
-        for (int j = 0; j + 1 < vectors; j++) vf32_store(output + j * VF32_LANES, sums[i][j]);
-        vf32_store_partial(output + (vectors - 1) * VF32_LANES, sums[i][vectors - 1], tail);
+        for (int j = 0; j < vectors; j++) store_column(output, j, vectors, tail, sums[i][j]);
     }
 }
 

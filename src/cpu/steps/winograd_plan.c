@@ -156,6 +156,9 @@ static void set_costs(const winograd_step *self, const method *chosen, step *add
                                           MIN(self->shape.dilation[1], self->shape.output[1])) /
                                  (double)added->quantum,
                  panels = (double)layout->panels;
+    /* So many tiles cost no more than one. */
+    const int64_t together = self->source == IN_REGISTERS ? DIRECT_SUMS / self->side : 1;
+    added->quantum *= divide_up(together, tiles_along(&self->shape, self->side, 2));
     added->columns = layout->groups * layout->panels;
     added->cell_cost =
         tiles_per_row *
