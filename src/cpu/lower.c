@@ -18,6 +18,7 @@ static const struct {
 } tuned[] = {
     {&convolution_operator, convolution_steps},
     {&deconvolution_operator, deconvolution_steps},
+    {&matmul_operator, thin_product_steps},
     {&matmul_operator, matmul_steps},
     {&matmul_operator, wide_product_steps},
     {&pool_operator, pool_steps},

@@ -1,53 +1,8 @@
-/* Steps recurrent cells. With so few rows a product is bound by reading its weights, which are
- * therefore used as they lie. */
+/* Steps recurrent cells: a product with the state, and then the gates. */
 #include "cpu/kernels/recurrent.h"
 
 #include "cpu/kernels/elementwise.h"
 #include "cpu/kernels/math.h"
-
-#define MOST_SUMS (VECTOR_REGISTERS / 2)
-
-/* output = input x weights + bias. The output's rows are as far apart as the weights'. */
-typedef struct {
-    float *output;
-    const float *input, *weights, *bias;
-    int64_t depth, columns, pitch;
-} thin_product;
-
-INLINE void multiply_columns(const thin_product *p, int64_t column, int rows, int vectors,
-                             size_t lanes) {
-    vf32 sums[MOST_SUMS] = {0};
-    const float *weights = p->weights + column;
-    for (int64_t k = 0; k < p->depth; k++, weights += p->pitch) {
-        UNROLL
-        for (int i = 0; i < rows * vectors; i++)
-            sums[i] =
-                vf32_fma(vf32_splat(p->input[i / vectors * p->depth + k]),
-                         vf32_load_partial(weights + i % vectors * VF32_LANES, lanes), sums[i]);
-    }
-    UNROLL
-    for (int i = 0; i < rows * vectors; i++) {
-        const int64_t at = column + i % vectors * VF32_LANES;
-        if (p->bias) sums[i] += vf32_load_partial(p->bias + at, lanes);
-        vf32_store_partial(p->output + i / vectors * p->pitch + at, sums[i], lanes);
-    }
-}
-
-INLINE void multiply_rows(const thin_product *p, int rows) {
-    const int vectors = MOST_SUMS / rows;
-    int64_t column = 0;
-    for (; column + vectors * VF32_LANES <= p->columns; column += vectors * VF32_LANES)
-        multiply_columns(p, column, rows, vectors, VF32_LANES);
-    for (; column < p->columns; column += VF32_LANES)
-        multiply_columns(p, column, rows, 1, lanes_at(column, p->columns));
-}
-
-static void multiply(thin_product p, int64_t rows) {
-    if (rows == 1) multiply_rows(&p, 1);
-    else if (rows == 2) multiply_rows(&p, 2);
-    else if (rows == 3) multiply_rows(&p, 3);
-    else multiply_rows(&p, RECURRENT_ITEMS);
-}
 
 /* A vector's worth of one item's cell at one step. */
 typedef struct {
@@ -157,10 +112,11 @@ INLINE void update_cells(const recurrent_items *work, int64_t row, cell_update u
 
 static void multiply_state(const recurrent_items *work, const float *state, int64_t first,
                            int64_t end) {
-    multiply((thin_product){work->scratch + first, state, work->weights + first,
-                            work->bias ? work->bias + first : NULL, work->size.hidden, end - first,
-                            work->size.gates},
-             work->items);
+    KERNEL(multiply_thin)
+    ((thin_product){work->scratch + first, state, work->weights + first,
+                    work->bias ? work->bias + first : NULL, work->size.hidden, end - first,
+                    work->size.gates},
+     work->items);
 }
 
 static void step_cells(const recurrent_items *work, int64_t row) {
@@ -180,9 +136,10 @@ static void step_cells(const recurrent_items *work, int64_t row) {
         update_cells(work, row, PLAIN);
     }
     if (work->projection)
-        multiply((thin_product){work->hidden, spare_rows(work), work->projection, NULL, size.cell,
-                                size.hidden, size.hidden},
-                 work->items);
+        KERNEL(multiply_thin)
+        ((thin_product){work->hidden, spare_rows(work), work->projection, NULL, size.cell,
+                        size.hidden, size.hidden},
+         work->items);
 }
 
 void KERNEL(run_cells)(const recurrent_items *work) {

@@ -2,11 +2,11 @@
 #ifndef LANNER_CPU_KERNELS_RECURRENT_H
 #define LANNER_CPU_KERNELS_RECURRENT_H
 
-#include "base/machine.h"
+#include "cpu/kernels/thin_product.h"
 #include "ops/recurrent.h"
 
 /* Items that share one pass over the weights. */
-#define RECURRENT_ITEMS 4
+#define RECURRENT_ITEMS MOST_THIN_ROWS
 
 /* Every array is dense, and starts at the first of these items. */
 typedef struct {

@@ -1,0 +1,102 @@
+/* The CPU's steps for other types than float32, for short rows and for samples, against the
+ * reference. */
+#include "cpu_support.h"
+
+#include "ops/cumulate.h"
+#include "ops/rank.h"
+#include "ops/reduce.h"
+#include "ops/sample.h"
+
+#define TOLERANCE 1e-5f
+
+static value *as_floats(builder *build, value *x) { return emit_cast(build, x, LANNER_FLOAT32); }
+
+static lanner_type any_type(void) {
+    static const lanner_type types[] = {LANNER_UINT8, LANNER_INT8,  LANNER_INT16,  LANNER_UINT32,
+                                        LANNER_INT32, LANNER_INT64, LANNER_FLOAT64};
+    return types[pick(0, COUNT_OF(types) - 1)];
+}
+
+static value *arithmetic(builder *build) {
+    const lanner_type type = any_type();
+    const int64_t rows = pick(1, 20), columns = pick(1, pick(0, 1) ? 5 : 150);
+    value *a = emit_cast(
+        build, integer_input(build, LANNER_FLOAT32, -200, 200, SHAPE(rows, columns)), type);
+    const int64_t shape[] = {pick(0, 1) ? rows : 1, pick(0, 1) ? columns : 1};
+    value *b = integer_input(build, type, 1, 9, 2, shape);
+    return as_floats(build,
+                     emit_binary(build, (binary_function)pick(BINARY_ADD, BINARY_MIN), a, b));
+}
+
+static value *totals(builder *build) {
+    const int64_t shape[] = {pick(1, 4), pick(1, 40), pick(1, 70)};
+    value *x = integer_input(build, any_type(), 0, 3, 3, shape);
+    x = emit(build, &cumulate_operator, &(cumulate_settings){.axis = (int)pick(0, 2)}, INPUTS(x));
+    const reduce_function function = (reduce_function)pick(REDUCE_SUM, REDUCE_MIN);
+    return as_floats(build, emit_reduce(build, function, x, (unsigned)pick(1, 7), true));
+}
+
+static value *wide_product(builder *build) {
+    static const lanner_type types[] = {LANNER_INT32, LANNER_INT64, LANNER_FLOAT64};
+    const lanner_type type = types[pick(0, 2)];
+    const int64_t rows = pick(1, 20), depth = pick(1, 9), columns = pick(1, 60);
+    value *a = integer_input(build, type, -9, 9, SHAPE(2, rows, depth));
+    value *b = integer_input(build, type, -9, 9, SHAPE(depth, columns));
+    return as_floats(build, emit(build, &matmul_operator, NULL, INPUTS(a, b)));
+}
+
+static value *thin_product(builder *build) {
+    const int64_t batch = pick(1, 3), rows = pick(1, 4), depth = pick(1, 40),
+                  columns = pick(16, 400);
+    value *a = random_input(build, SHAPE(batch, rows, depth));
+    value *b = random_input(build, SHAPE(pick(0, 1) ? batch : 1, depth, columns));
+    return emit(build, &matmul_operator, NULL, INPUTS(a, b));
+}
+
+static value *short_rows(builder *build) {
+    const int64_t rows = pick(1, 90), columns = pick(2, 9), step = pick(1, 4);
+    const lanner_type type = pick(0, 1) ? LANNER_UINT8 : LANNER_FLOAT32;
+    value *x = integer_input(build, type, 0, 255, SHAPE(rows, columns));
+    const slice_settings reversed = {
+        {0, columns - 1}, {step, -1}, {divide_up(rows, step), columns}};
+    if (pick(0, 1)) x = emit_slice(build, x, &reversed);
+    if (pick(0, 1)) x = emit_transpose(build, x, (int[]){1, 0});
+    return as_floats(build, emit_reshape(build, x, SHAPE((int64_t)x->count)));
+}
+
+static value *short_lists(builder *build) {
+    const int64_t rows = pick(1, 70), size = pick(2, 9);
+    value *x = random_input(build, SHAPE(rows, size)), *best[2];
+    x = emit(build, &softmax_operator, &(softmax_settings){1, pick(0, 1)}, INPUTS(x));
+    emit_node(build, &top_operator, &(top_settings){1, 2}, &x, 1, best, 2);
+    return best[0];
+}
+
+static value *samples(builder *build) {
+    const sample_settings settings = {RESIZE_LINEAR, (outside_rule)pick(0, 1), pick(0, 1)};
+    const int64_t image[] = {2, pick(1, 20), pick(1, 9), pick(1, 9)}, points = pick(1, 40);
+    value *x = random_input(build, 4, image);
+    return emit(build, &sample_operator, &settings,
+                INPUTS(x, random_input(build, SHAPE(2, 1, points, 2))));
+}
+
+static void typed_steps_match(void **state) {
+    (void)state;
+    expect_tuned(arithmetic, WISH(0), 80, "mixed", 0);
+    expect_tuned(totals, WISH(0), 40, NULL, 0);
+    expect_tuned(wide_product, WISH(0), 20, "wide matmul", 0);
+}
+
+static void steps_for_odd_shapes_match(void **state) {
+    (void)state;
+    expect_tuned(thin_product, WISH(0), 20, "thin matmul", TOLERANCE);
+    expect_tuned(short_rows, WISH(0), 80, "copy", 0);
+    expect_tuned(short_lists, WISH(0), 20, "softmax", TOLERANCE);
+    expect_tuned(samples, WISH(0), 20, "sample", TOLERANCE);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(typed_steps_match),
+                                       cmocka_unit_test(steps_for_odd_shapes_match)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
