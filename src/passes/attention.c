@@ -112,19 +112,21 @@ static bool match_weights(value *weights, attention_match *match) {
            match_scores(softmax->inputs[0], MAX_SCORE_STEPS, match);
 }
 
+/* What the masks, from the innermost out, make of scores that are zero. Their sum would not do:
+ * two lowest floats add up to an infinity, where a Where leaves one. */
 static value *emit_mask(builder *build, const attention_match *match) {
     value *total = NULL;
-    for (size_t i = 0; i < match->mask_count; i++) {
-        value *const *inputs = match->masks[i]->inputs, *mask;
+    for (size_t i = match->mask_count; i--;) {
+        value *const *inputs = match->masks[i]->inputs;
         const int scores = match->scores_input[i];
         if (match->masks[i]->op == &where_operator) {
-            value *zero = scalar_constant(build, LANNER_FLOAT32, 0);
-            mask = emit_where(build, inputs[0], scores == 1 ? zero : inputs[1],
-                              scores == 2 ? zero : inputs[2]);
+            value *kept = total ? total : scalar_constant(build, LANNER_FLOAT32, 0);
+            total = emit_where(build, inputs[0], scores == 1 ? kept : inputs[1],
+                               scores == 2 ? kept : inputs[2]);
         } else {
-            mask = inputs[!scores];
+            value *mask = inputs[!scores];
+            total = total ? emit_binary(build, BINARY_ADD, total, mask) : mask;
         }
-        total = total ? emit_binary(build, BINARY_ADD, total, mask) : mask;
     }
     return total;
 }

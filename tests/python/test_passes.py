@@ -219,6 +219,21 @@ def test_a_where_mask_hides_keys_that_are_not_finite(queries, special):
     assert [step.kernel for step in steps if step.multiply_adds] == ["attention"]
 
 
+@pytest.mark.parametrize("order", ["add where", "where add", "where where", "add add"])
+def test_two_masks_apply_in_order_to_a_row_that_is_all_padding(order):
+    g, lowest = Graph(), float(np.finfo(np.float32).min)
+    padding = np.zeros((5, 7), np.float32)
+    padding[1] = lowest
+    scores = g.MatMul(g.input(1, 2, 5, 6), g.input(1, 2, 6, 7))
+    for mask, kept in zip(order.split(), (np.tri(5, 7, dtype=bool), padding == 0), strict=True):
+        if mask == "add":
+            scores = g.Add(scores, g.input(data=np.where(kept, 0, np.float32(lowest))))
+        else:
+            scores = g.Where(kept, scores, lowest)
+    steps = g.check(g.MatMul(g.Softmax(scores), g.input(1, 2, 7, 6)))
+    assert [step.kernel for step in steps if step.multiply_adds] == ["attention"]
+
+
 @pytest.mark.parametrize("mask", [np.zeros((5, 7)), np.ones((5, 7)), noise(5, 1), noise(7, 5).T])
 def test_attention_takes_a_mask_of_any_shape(mask):
     g = Graph()
