@@ -171,7 +171,7 @@ static void give_rows(panel_product *part, panel_rows taken, bool fetches, const
     if (fetches) return;
     const range share = share_of((range){0, set->upcoming_floats}, panel - work->columns.begin,
                                  range_length(work->columns));
-    part->upcoming = set->upcoming + share.begin;
+    if (set->upcoming) part->upcoming = set->upcoming + share.begin;
     part->upcoming_bytes = range_length(share) * (int64_t)sizeof(float);
 }
 
