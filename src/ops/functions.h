@@ -44,6 +44,11 @@ INLINE bool is_less(lanner_type type, int64_t a, int64_t b) {
     return type == LANNER_UINT64 ? (uint64_t)a < (uint64_t)b : a < b;
 }
 
+INLINE bool compare_integers(binary_function function, lanner_type type, int64_t a, int64_t b) {
+    if (function == BINARY_EQUAL) return a == b;
+    return function == BINARY_LESS ? is_less(type, a, b) : !is_less(type, b, a);
+}
+
 INLINE int64_t simple_integer_unary(unary_function function, lanner_type type, int64_t x) {
     if (function == UNARY_NOT) return type == LANNER_BOOL ? !x : ~x;
     if (function == UNARY_SIGN) return is_less(type, x, 0) ? -1 : x != 0;
@@ -80,10 +85,7 @@ INLINE int64_t simple_integer_binary(binary_function function, lanner_type type,
     case BINARY_SHIFT_RIGHT:
         if (type != LANNER_UINT64) return a >> MIN(right, 63);
         return right < 64 ? (int64_t)(left >> right) : 0;
-    case BINARY_EQUAL: return a == b;
-    case BINARY_LESS: return is_less(type, a, b);
-    case BINARY_LESS_OR_EQUAL: return !is_less(type, b, a);
-    default: return 0;
+    default: return compare_integers(function, type, a, b);
     }
 }
 

@@ -175,9 +175,15 @@ typedef enum {
     REPLACES_4_BYTES,
     REPLACES_8_BYTES,
     ADDS_FLOAT,
-    COMBINES_FLOAT,
+    BOUNDS_FLOAT,
     ANY_UPDATE
 } update_kind;
+
+/* In a vector, where a compiler makes no branch on the data. */
+INLINE float extreme(binary_function function, float a, float b) {
+    const vf32 x = {a}, y = {b};
+    return vf32_select((function == BINARY_MAX ? x > y : x < y) | (x != x), x, y)[0];
+}
 
 INLINE lanner_status apply_updates(const operands *call, update_kind kind, lanner_error *error) {
     const scatter_settings settings = *(const scatter_settings *)call->node->settings;
@@ -195,9 +201,8 @@ INLINE lanner_status apply_updates(const operands *call, update_kind kind, lanne
         char *target = output + row * bytes;
         const char *update = updates + i * bytes;
         if (kind == ADDS_FLOAT) *(float *)target += *(const float *)update;
-        else if (kind == COMBINES_FLOAT)
-            *(float *)target =
-                (float)simple_binary(settings.function, *(float *)target, *(const float *)update);
+        else if (kind == BOUNDS_FLOAT)
+            *(float *)target = extreme(settings.function, *(float *)target, *(const float *)update);
         else if (kind != ANY_UPDATE || !settings.combines) memcpy(target, update, (size_t)bytes);
         else if (settings.function == BINARY_ADD && x->type == LANNER_FLOAT32)
             PICK(add_rows, call->isa)(&(added_rows){x->type, target, update, 1, length, 0, 1});
@@ -214,9 +219,10 @@ static lanner_status scatter_reference(const operands *call, lanner_error *error
     const size_t bytes = value_bytes(x) / (size_t)x->shape[0];
     if (bytes == 4 && !settings->combines) return apply_updates(call, REPLACES_4_BYTES, error);
     if (bytes == 8 && !settings->combines) return apply_updates(call, REPLACES_8_BYTES, error);
-    if (bytes == 4 && x->type == LANNER_FLOAT32)
-        return settings->function == BINARY_ADD ? apply_updates(call, ADDS_FLOAT, error)
-                                                : apply_updates(call, COMBINES_FLOAT, error);
+    if (bytes == 4 && x->type == LANNER_FLOAT32 && settings->function == BINARY_ADD)
+        return apply_updates(call, ADDS_FLOAT, error);
+    if (bytes == 4 && x->type == LANNER_FLOAT32 && settings->function != BINARY_MULTIPLY)
+        return apply_updates(call, BOUNDS_FLOAT, error);
     return apply_updates(call, ANY_UPDATE, error);
 }
 

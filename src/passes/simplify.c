@@ -8,6 +8,8 @@
 #include <math.h>
 #include <string.h>
 
+#define WIDE_KERNEL 9
+
 value *merged_reshape(builder *build, value *x, int rank, const int64_t *shape) {
     const node *before = made_by(x, &reshape_operator);
     return emit_reshape(build, before ? before->inputs[0] : x, rank, shape);
@@ -222,13 +224,34 @@ static value *absorb_padding(builder *build, const node *self) {
     return emit_variant(build, self, &settings, inputs);
 }
 
+/* Under a wide depthwise kernel, many pixels lie at the ends of lines, and each would have taps of
+ * its own. Lines with their padding written out have none such. */
+static value *place_padding(builder *build, const node *self) {
+    convolution_settings settings = *(const convolution_settings *)self->settings;
+    window *frame = &settings.window;
+    const int last = frame->rank - 1;
+    value *inputs[LAYER_INPUT_COUNT];
+    memcpy(inputs, self->inputs, sizeof inputs);
+    if (!last || frame->kernel[last] < WIDE_KERNEL || settings.groups == 1 ||
+        inputs[LAYER_WEIGHTS]->shape[1] != 1)
+        return absorb_padding(build, self);
+    pad_settings ends = {0};
+    ends.before[last + 2] = frame->before[last];
+    ends.after[last + 2] = frame->after[last];
+    const int64_t added = frame->before[last] + frame->after[last];
+    if (!added || added > 2 * spatial_size(inputs[LAYER_INPUT], last)) return NULL;
+    frame->before[last] = frame->after[last] = 0;
+    inputs[LAYER_INPUT] = emit_pad(build, inputs[LAYER_INPUT], &ends, NULL);
+    return emit_variant(build, self, &settings, inputs);
+}
+
 value *simplify_node(builder *build, const node *self) {
     const operator_record *op = self->op;
     if (op == &binary_operator) return simplify_binary(build, self);
     if (op == &unary_operator) return simplify_unary(build, self);
     if (op == &reshape_operator) return simplify_reshape(build, self);
     if (op == &transpose_operator) return simplify_transpose(build, self);
-    if (op == &convolution_operator) return absorb_padding(build, self);
+    if (op == &convolution_operator) return place_padding(build, self);
     if (op == &gather_operator) return simplify_gather(build, self);
     if (op == &concat_operator) return simplify_concat(self);
     if (op == &cast_operator) return simplify_cast(self);

@@ -169,3 +169,10 @@ def test_pools_that_are_separated_or_have_few_channels(channels, kernel, stride)
     window = {"kernel_shape": kernel, "strides": [stride] * rank, "pads": [1] * rank + [2] * rank}
     g.check(g.MaxPool(x, ceil_mode=1, **window), g.AveragePool(x, **window), threads=2)
     g.check(g.MaxPool(g.Cast(g.Mul(x, 40.0), to=TensorProto.INT8), **window), tolerance=0)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_wide_depthwise_kernels(stride):
+    g, window = Graph(), {"group": 19, "pads": [4, 6, 3, 5], "strides": [stride] * 2}
+    x = g.Pad(g.Conv(g.input(2, 3, 12, 21), g.weights(19, 3, 1, 1)), [0, 0, 1, 2] * 2)
+    g.check(g.Relu(g.Conv(x, g.weights(19, 1, 9, 13), g.weights(19), **window)), threads=2)

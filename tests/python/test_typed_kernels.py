@@ -147,3 +147,17 @@ def test_products(dtype, shapes):
     assert "wide matmul" in {
         step.kernel for step in lanner.load(g.bytes(*expected)).profile(g.feeds)
     }
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float32, np.float64])
+@pytest.mark.parametrize("width", [1, 37])
+def test_scattering(dtype, width):
+    g, expected, rows = Graph(opset=18), {}, np.random.default_rng(0).integers(0, 40, 60)
+    data, updates = (numbers(dtype, count, width).clip(-99, 99) for count in (40, 60))
+    inputs = [g.input(data=x) for x in (data, rows[:, None], updates)]
+    ufuncs = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+    for name, ufunc in {**ufuncs, "none": lambda _, update: update}.items():
+        result = expected[g.ScatterND(*inputs, reduction=name)] = data.copy()
+        for row, update in zip(rows, updates, strict=True):
+            result[row] = ufunc(result[row], update)
+    check(g, expected, 1e-6)

@@ -67,19 +67,18 @@ INLINE bool is_real(lanner_type type) { return type == LANNER_FLOAT32 || type ==
 
 INLINE void combine_with(void *restrict y, source a, source b, binary_function function,
                          lanner_type type, int64_t count) {
-    const lanner_type result = function >= BINARY_EQUAL ? LANNER_BOOL : type;
     EACH(first, lane, count) {
-        const int64_t i = first * a.step + lane, j = first * b.step + lane;
-        if (!is_real(type)) {
-            set_integer(result, y, first + lane,
-                        simple_integer_binary(function, type, integer_at(type, a.data, i),
-                                              integer_at(type, b.data, j)));
-            continue;
+        const int64_t i = first * a.step + lane, j = first * b.step + lane, at = first + lane;
+        if (is_real(type)) {
+            const double left = real_at(type, a.data, i), right = real_at(type, b.data, j);
+            if (function >= BINARY_EQUAL) ((uint8_t *)y)[at] = compare_reals(function, left, right);
+            else set_real(type, y, at, simple_binary(function, left, right));
+        } else {
+            const int64_t left = integer_at(type, a.data, i), right = integer_at(type, b.data, j);
+            if (function >= BINARY_EQUAL)
+                ((uint8_t *)y)[at] = compare_integers(function, type, left, right);
+            else set_integer(type, y, at, simple_integer_binary(function, type, left, right));
         }
-        const double left = real_at(type, a.data, i), right = real_at(type, b.data, j);
-        if (result == LANNER_BOOL)
-            ((uint8_t *)y)[first + lane] = compare_reals(function, left, right);
-        else set_real(type, y, first + lane, simple_binary(function, left, right));
     }
 }
 

@@ -185,8 +185,27 @@ INLINE void combine_run(const tap_run *given, tap_rule rule) {
     for (; x < run.pixels; x++) combine_pixels(&run, x, 1, rule);
 }
 
-void KERNEL(combine_taps)(const tap_run *run) {
+static void combine_any(const tap_run *run) {
     if (run->rule == TAPS_MAX) combine_run(run, TAPS_MAX);
     else if (run->rule == TAPS_SUM) combine_run(run, TAPS_SUM);
     else combine_run(run, TAPS_WEIGHTED);
+}
+
+/* With so many taps, only one vector of channels at a time stays in the first-level cache. */
+#define MANY_TAPS 64
+
+void KERNEL(combine_taps)(const tap_run *run) {
+    if (run->count < MANY_TAPS || run->rule != TAPS_WEIGHTED) {
+        combine_any(run);
+        return;
+    }
+    for (int64_t channel = 0; channel < run->channels; channel += VF32_LANES) {
+        tap_run part = *run;
+        part.channels = (int64_t)lanes_at(channel, run->channels);
+        part.input += channel;
+        part.weights += channel * run->taps;
+        if (part.bias) part.bias += channel;
+        part.output += channel;
+        combine_any(&part);
+    }
 }

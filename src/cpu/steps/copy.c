@@ -72,21 +72,25 @@ static void choose_kernel_axes(copy_step *self) {
     move_contiguous_axis(self, SOURCE, self->axis_count - 2);
 }
 
-/* Whether each of the source's rows would fill in only a part of the target's cache lines. */
-static bool scatters_rows(const view *target, const view *source) {
-    if (!source->rank) return false;
-    const int along = order_of(source).axes[source->rank - 1],
-              across = order_of(target).axes[target->rank - 1];
-    return along != across &&
-           (target->shape[across] <= 4 || view_count(source) <= 16 * source->shape[along]);
+/* Whether the rows of `lead` are a poor way to divide a transpose: they are few, or each has only
+ * a part of the target's cache lines. */
+static bool leads_badly(const view *views, int side) {
+    const view *lead = &views[side], *other = &views[!side];
+    if (!lead->rank) return false;
+    const int along = order_of(lead).axes[lead->rank - 1],
+              across = order_of(other).axes[lead->rank - 1];
+    return along != across && ((side == SOURCE && other->shape[across] <= 4) ||
+                               view_count(lead) <= 16 * lead->shape[along]);
 }
 
 /* The rows are those of the side that lies in the workspace, so that the copy can join a chain. */
 static void choose_rows(copy_step *self) {
     view *views = self->views;
-    const bool leads_with_source = views[TARGET].buffer->home != IN_WORKSPACE &&
-                                   views[SOURCE].buffer->home == IN_WORKSPACE &&
-                                   !scatters_rows(&views[TARGET], &views[SOURCE]);
+    const bool source_is_bad = leads_badly(views, SOURCE);
+    const bool leads_with_source = source_is_bad != leads_badly(views, TARGET)
+                                       ? !source_is_bad
+                                       : views[TARGET].buffer->home != IN_WORKSPACE &&
+                                             views[SOURCE].buffer->home == IN_WORKSPACE;
     const view *lead = &views[leads_with_source ? SOURCE : TARGET];
     int64_t shape[MAX_RANK] = {1, 1};
     const int rank = (int)clamp(lead->rank + 1, 2, MAX_RANK);
