@@ -177,7 +177,9 @@ static void note_join(lowering *lower, const node *join) {
     for (size_t i = 0; i < (is_concat ? join->input_count : 1); i++) {
         const value *part = join->inputs[i];
         value_facts *facts = is_constant(part) ? NULL : &lower->values[part->index];
-        if (facts && !facts->join && part->count) {
+        /* The longest join leaves those that repeat a run of its parts nothing to copy. */
+        if (facts && (!facts->join || facts->join->input_count < join->input_count) &&
+            part->count) {
             facts->join = join;
             facts->join_index = i;
             facts->join_start = start;

@@ -27,6 +27,8 @@ static window random_window(int rank) {
         frame.dilation[axis] = wish.kernel ? MAX(wish.dilation, 1) : pick(0, 2) ? 1 : 2;
         frame.before[axis] = pick(0, frame.kernel[axis] / 2 * MAX(wish.dilation, 1) + wish.is_thin);
         frame.after[axis] = pick(0, (frame.kernel[axis] - 1) / 2);
+        if (wish.pads_fully)
+            frame.before[axis] = frame.after[axis] = window_extent(&frame, axis) - 1;
     }
     return frame;
 }

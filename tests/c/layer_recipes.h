@@ -12,6 +12,7 @@ extern struct wishes {
     int64_t items, inputs, outputs, groups, side, kernel;
     int64_t stride;   /* of a wished kernel; 0 for 1 */
     int64_t dilation; /* likewise */
+    bool pads_fully;  /* by all but one cell of the window */
     bool is_thin;     /* the kernel is 1 along one of two axes */
     int rank;         /* of the window */
     bool computed_weights;

@@ -82,6 +82,16 @@ static void winograd_takes_other_windows(void **state) {
                      2, "phases", WINOGRAD_TOLERANCE);
 }
 
+static void windows_over_much_padding_match(void **state) {
+    (void)state;
+    for (int rank = 1; rank <= 3; rank++)
+        expect_tuned(random_convolution,
+                     WISH(.inputs = rank == 1 ? 530 : 65, .outputs = 51, .groups = 1, .kernel = 3,
+                          .stride = 2, .dilation = 7 - rank, .side = 1, .rank = rank,
+                          .pads_fully = true),
+                     3, "taps", WINOGRAD_TOLERANCE);
+}
+
 static void narrow_groups_match(void **state) {
     (void)state;
     for (int64_t kernel = 3; kernel <= 7; kernel += 2)
@@ -260,6 +270,7 @@ int main(void) {
         cmocka_unit_test(direct_convolutions_match),
         cmocka_unit_test(winograd_convolutions_match),
         cmocka_unit_test(winograd_takes_other_windows),
+        cmocka_unit_test(windows_over_much_padding_match),
         cmocka_unit_test(narrow_groups_match),
         cmocka_unit_test(deconvolutions_match),
         cmocka_unit_test(products_match),

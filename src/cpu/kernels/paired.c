@@ -45,7 +45,7 @@ INLINE void run_tiles(const panel_product *product, int64_t first, int64_t count
         UNROLL
         for (int j = 0; j < vectors; j++) {
             const vf32 start =
-                job->pairs ? -vf32_load(job->column_sums + j * VF32_LANES) : (vf32){0};
+                job->column_sums ? -vf32_load(job->column_sums + j * VF32_LANES) : (vf32){0};
             UNROLL
             for (int i = 0; i < rows; i++) sums[i][j] = start - job->rows[first + i].sum;
         }

@@ -53,10 +53,12 @@ typedef bool row_balance_kernel(const row_balancing *job);
 DECLARE_VARIANTS(row_balance_kernel, balance_rows);
 
 typedef struct {
-    panel_product product; /* of the scaled rows, over the whole depth */
+    panel_product product; /* of the scaled rows, from a step that 3 divides */
     const row_balance *rows;
-    const float *column_factors, *column_sums;
+    const float *column_factors;
+    const float *column_sums; /* NULL if none are to be taken off */
     bool pairs;
+
 } paired_product;
 
 /* Only for an instruction set whose tile_size has paired_rows. */

@@ -8,9 +8,11 @@ INLINE void take_steps(const panel_product *product, tile_sums sums, const float
                        uintptr_t *upcoming, int64_t stride, int rows, int vectors, bool has_taps,
                        bool fetches) {
     const float *weights = product->weights;
+    const int64_t weight_step =
+        vectors * VF32_LANES + (has_taps || fetches ? 0 : product->weight_gap);
     const int64_t depth = product->depth, *tap = product->taps,
                   *end = has_taps ? tap + depth : NULL;
-    for (int64_t k = 0; has_taps ? tap < end : k < depth; k++, weights += vectors * VF32_LANES) {
+    for (int64_t k = 0; has_taps ? tap < end : k < depth; k++, weights += weight_step) {
         accumulate(sums, inputs, has_taps ? *tap++ : k, weights, rows, vectors);
         if (!fetches) continue;
         __builtin_prefetch((const void *)*upcoming, 0, 2);

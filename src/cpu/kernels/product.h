@@ -32,6 +32,9 @@ typedef struct {
     const int64_t *taps;       /* where each of a row's `depth` floats lies; NULL for 0, 1, 2... */
     const float *weights;      /* `depth` rows of `columns`, each padded to whole vectors */
 
+    int64_t weight_gap; /* after each of those rows, for a plain tile with no taps and nothing
+                           upcoming */
+
     float *output;
     int64_t output_pitch;
     const int64_t *output_rows; /* the row of output and addend for each; NULL for i */

@@ -263,7 +263,7 @@ bool convolution_steps(lowering *lower, const node *self) {
         const view matrix = matrix_input(lower, input, order);
         const layer_views views = view_layer(lower, self, order);
         add_matrix_product(lower, &matrix, &views);
-    } else if (!winograd_steps(lower, self, &shape)) {
+    } else if (!winograd_steps(lower, self, &shape) && !tap_steps(lower, self, &shape)) {
         direct_steps(lower, self, &shape);
     }
     return true;

@@ -77,6 +77,9 @@ bool is_pointwise(const geometry *shape);
 void add_word_convolution(lowering *lower, const value *input, const view *words,
                           const geometry *shape, const layer_views *views);
 void depthwise_steps(lowering *lower, const node *layer);
+/* The share of all windows' taps that tap_steps() would compute. 1 where it returns false. */
+double share_inside(const node *layer, const geometry *shape);
+bool tap_steps(lowering *lower, const node *layer, const geometry *shape);
 /* False, having done nothing, where the direct form would cost less. */
 bool winograd_steps(lowering *lower, const node *layer, const geometry *shape);
 

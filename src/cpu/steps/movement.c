@@ -89,8 +89,26 @@ static view join_inputs(lowering *lower, const node *self, size_t count, int axi
     return whole;
 }
 
+/* Whether the inputs already lie side by side, and so make this view. */
+static bool are_joined(lowering *lower, const node *self, int axis, view *whole) {
+    *whole = view_of(lower, self->inputs[0]);
+    whole->shape[axis] = self->outputs[0]->shape[axis];
+    int64_t start = 0;
+    for (size_t i = 0; i < self->input_count; i++) {
+        const view part = part_of_join(self, whole, i, start),
+                   source = view_of(lower, self->inputs[i]);
+        if (!self->inputs[i]->count || !same_place(&part, &source)) return false;
+        start += source.shape[axis];
+    }
+    return true;
+}
+
 bool concat_steps(lowering *lower, const node *self) {
-    join_inputs(lower, self, self->input_count, ((const axis_settings *)self->settings)->axis);
+    const int axis = ((const axis_settings *)self->settings)->axis;
+    view whole;
+    if (!view_of(lower, self->outputs[0]).buffer && are_joined(lower, self, axis, &whole))
+        set_view(lower, self->outputs[0], whole);
+    else join_inputs(lower, self, self->input_count, axis);
     return true;
 }
 

@@ -9,6 +9,9 @@
 #define MOST_BLOCK_ROWS 480
 #define BLOCK_GRANULE 24 /* a multiple of the usual tiles' heights */
 #define MOST_BLOCK_DEPTH 512
+/* Far beyond this, a block's scaled rows and a panel no longer fit in cache together. */
+#define PAIRED_DEPTH 1024
+#define PAIRED_GRANULE 48 /* whole triples and whole vectors */
 /* Rows of output: two shallow tiles take about as long as memory does. */
 #define FETCH_AHEAD 16
 /* With so few rows, a block of widened weights is worth keeping in the first-level cache. */
@@ -59,8 +62,12 @@ product_plan plan_product(const lowering *lower, const layer_views *views) {
     plan.streams = layout->groups * group_floats(layout) > cache_floats / 4;
 
     /* A block's input stays in cache, and so does its output where the weights leave room. */
+    const int64_t parts =
+        layout->depth > 3 * PAIRED_DEPTH / 2 ? divide_up(layout->depth, PAIRED_DEPTH) : 1;
+    plan.paired_depth = round_up(divide_up(layout->depth, parts), PAIRED_GRANULE);
     const int64_t row_floats =
-        layout->depth + (plan.streams ? 0 : layout->groups * layout->columns);
+        (layout->balance ? MIN(plan.paired_depth, layout->depth) : layout->depth) +
+        (plan.streams ? 0 : layout->groups * layout->columns);
     plan.block_rows = clamp(cache_floats / 4 / row_floats, LEAST_BLOCK_ROWS, MOST_BLOCK_ROWS);
     plan.block_rows = round_up(plan.block_rows, BLOCK_GRANULE);
     plan.block_depth = divide_up(layout->depth, divide_up(layout->depth, MOST_BLOCK_DEPTH));
@@ -144,16 +151,21 @@ typedef struct {
     int64_t upcoming_bytes;
 } panel_rows;
 
-static panel_rows take_rows(const product_plan *plan, const task *work, const float *weights,
-                            int64_t panel, range rows) {
-    const weight_layout *layout = &plan->layout;
+static panel_rows find_rows(const weight_layout *layout, const float *weights, int64_t panel,
+                            range rows) {
     const int64_t group = panel / layout->panels;
     const range columns = panel_columns(layout, panel - group * layout->panels);
     const int64_t width = panel_width(layout, columns),
                   words = stored_words(layout, range_length(rows) * width);
     const float *first = weights + stored_words(layout, panel_offset(layout, group, columns.begin) +
                                                             rows.begin * width);
-    panel_rows taken = {first, first + words, words * (int64_t)sizeof(float)};
+    return (panel_rows){first, first + words, words * (int64_t)sizeof(float)};
+}
+
+static panel_rows take_rows(const product_plan *plan, const task *work, const float *weights,
+                            int64_t panel, range rows) {
+    const weight_layout *layout = &plan->layout;
+    panel_rows taken = find_rows(layout, weights, panel, rows);
     if (!plan->widen) return taken;
     const half_panel part = describe_halves(
         layout, weights, panel, rows, (float *)((char *)work->scratch + plan->weight_scratch));
@@ -194,11 +206,7 @@ static void multiply_plain(const product_plan *plan, const task *work, const flo
                 part.columns = range_length(columns);
                 place_input(&part, set, group, k);
                 part.clip.applies &= k + part.depth == layout->depth;
-                if (k > 0) {
-                    part.bias = NULL;
-                    part.addend = part.output;
-                    part.addend_pitch = part.output_pitch;
-                }
+                if (k > 0) continue_output(&part);
                 give_rows(&part, taken, fetches && is_first, work, panel, set);
                 plan->multiply(&part);
                 is_first = false;
@@ -217,18 +225,35 @@ static void multiply_in_pairs(const product_plan *plan, const task *work, const 
     const bool pairs =
         plan->balance_rows(&(row_balancing){set->count, layout->depth, set->input, set->pitch,
                                             set->starts, layout->balance, scaled, pitch, rows});
-    for (int64_t panel = work->columns.begin; panel < work->columns.end; panel++) {
-        const range columns = panel_columns(layout, panel);
-        paired_product job = {place_output(plan, work, set, columns.begin), rows,
-                              layout->balance->column_factors + columns.begin,
-                              layout->balance->column_sums + columns.begin, pairs};
-        job.product.depth = layout->depth;
-        job.product.columns = range_length(columns);
-        job.product.input = scaled;
-        job.product.input_pitch = pitch;
-        give_rows(&job.product, take_rows(plan, work, weights, panel, (range){0, layout->depth}),
-                  fetches, work, panel, set);
-        plan->multiply_paired(&job);
+    for (int64_t k = 0; k < layout->depth; k += plan->paired_depth) {
+        const range steps = {k, MIN(k + plan->paired_depth, layout->depth)};
+        /* The first part takes off the sums for the whole depth. */
+        for (int64_t i = 0; k > 0 && i < set->count; i++) rows[i].sum = 0;
+        for (int64_t panel = work->columns.begin; panel < work->columns.end; panel++) {
+            const range columns = panel_columns(layout, panel);
+            paired_product job = {
+                place_output(plan, work, set, columns.begin), rows,
+                layout->balance->column_factors + columns.begin,
+                pairs && k == 0 ? layout->balance->column_sums + columns.begin : NULL, pairs};
+            job.product.depth = range_length(steps);
+            job.product.columns = range_length(columns);
+            job.product.input = scaled + k;
+            job.product.input_pitch = pitch;
+            job.product.clip.applies &= steps.end == layout->depth;
+            if (k > 0) continue_output(&job.product);
+            panel_rows taken = take_rows(plan, work, weights, panel, steps);
+            if (plan->paired_depth < layout->depth) {
+                const bool wraps = panel + 1 == work->columns.end;
+                const int64_t first = wraps ? steps.end : k;
+                const panel_rows next =
+                    find_rows(layout, weights, wraps ? work->columns.begin : panel + 1,
+                              (range){first, MIN(first + plan->paired_depth, layout->depth)});
+                taken.upcoming = next.weights;
+                taken.upcoming_bytes = next.upcoming_bytes;
+            }
+            give_rows(&job.product, taken, fetches, work, panel, set);
+            plan->multiply_paired(&job);
+        }
     }
 }
 
@@ -271,7 +296,7 @@ static void multiply_lone_row(const product_plan *plan, const task *work, const 
         return;
     }
     job.column_factors = layout->balance->column_factors + columns.begin;
-    job.column_sums = layout->balance->column_sums + columns.begin;
+
     plan->multiply_paired(&job);
 }
 
@@ -294,13 +319,14 @@ static void multiply_lone_rows(const product_plan *plan, const task *work, const
                                   .group_step = set.group_step,
                                   .first_output =
                                       set.outputs ? set.outputs[i] : set.first_output + i};
+
             scalings[i].sum = 0; /* nothing is paired */
             multiply_lone_row(plan, work, weights, &lone, &scalings[i], panel);
         }
     }
 }
 
-static range columns_of(const weight_layout *layout, range panels) {
+range columns_of(const weight_layout *layout, range panels) {
     const int64_t last = panels.end - 1;
     return (range){panels.begin / layout->panels * layout->columns +
                        panel_columns(layout, panels.begin % layout->panels).begin,

@@ -37,7 +37,7 @@ typedef struct {
     const struct byte_plan *bytes; /* NULL for floats */
     size_t weight_scratch;         /* where widened weights lie in the scratch memory */
     size_t scratch_bytes;          /* at the start of the step's own */
-    int64_t block_rows, block_depth;
+    int64_t block_rows, block_depth, paired_depth;
 
     sparse_plan sparse;
     folded_plan folded;
@@ -71,6 +71,16 @@ void multiply_block(const product_plan *plan, const task *work, const float *wei
 /* A set's output from `column` on, and the residual as its addend. */
 panel_product place_output(const product_plan *plan, const task *work, const row_set *set,
                            int64_t column);
+
+/* Makes a product add to what an earlier part of the depth left in its output. */
+static inline void continue_output(panel_product *part) {
+    part->bias = NULL;
+    part->addend = part->output;
+    part->addend_pitch = part->output_pitch;
+}
+
+/* The output's columns that these of a step's make. */
+range columns_of(const weight_layout *layout, range panels);
 
 /* A group's input from step `first` of the depth on. */
 void place_input(panel_product *part, const row_set *set, int64_t group, int64_t first);

@@ -11,7 +11,7 @@
 /* With fewer, most lanes of the input's transform are idle. */
 #define LEAST_CHANNELS 8
 /* Bytes a cycle at which stored weights stream. */
-#define STREAM_RATE 12.0
+#define STREAM_RATE 11.0
 
 typedef struct {
     const cpu_target *target;
@@ -50,23 +50,26 @@ static method estimate(const problem *layer, int side, weight_source source) {
                      .input_cycles = 5 * positions * (double)divide_up(channels, lanes),
                      .tile_cycles = 0.53 * weight_vectors + 5 * positions * vectors,
                      .block_cycles = 25 * positions * vectors};
+    /* Threads beyond the panels divide the tiles, and each of them needs all the weights. */
+    const int64_t panels = layer->groups * divide_up(layer->columns, layer->target->panel_columns),
+                  parts = MIN(divide_up(layer->target->threads, panels),
+                              layer->batch * tiles_along(&layer->shape, side, 1));
     int64_t tiles = tile_count(layer, side);
     if (source == IN_CACHE) result.block_cycles += weight_vectors * (double)lanes / 4;
     if (source == IN_REGISTERS) {
-        tiles = round_up(tiles, at_once);
+        tiles = round_up(tiles, at_once * parts);
         result.block_tiles = MOST_DIRECT_TILES;
         result.chunk = DIRECT_CHUNK;
         result.tile_cycles += weight_vectors * (double)(side + 7) / 2 / (double)(at_once * side);
         result.block_cycles = 0;
     }
     result.block_tiles = MIN(result.block_tiles, tiles);
-    const double blocks = (double)divide_up(tiles, result.block_tiles);
+    const double blocks = (double)MAX(divide_up(tiles, result.block_tiles), parts);
     const double stored_bytes = weight_vectors * (double)lanes * sizeof(float);
+    const double streaming = stored_bytes * (double)parts / STREAM_RATE;
     result.cycles =
         (double)tiles * (result.input_cycles + result.tile_cycles) + blocks * result.block_cycles;
-    if (source == STORED)
-        result.cycles =
-            MAX(result.cycles, stored_bytes / STREAM_RATE) + stored_bytes / STREAM_RATE / 4;
+    if (source == STORED) result.cycles = MAX(result.cycles, streaming) + streaming / 4;
     const bool is_possible =
         source == STORED
             ? layer->may_store && stored_bytes * (double)layer->groups <=
@@ -122,6 +125,7 @@ static problem describe_problem(const cpu_target *target, const node *layer,
                      weights->shape[0] / groups,
                      layer->prepared != NULL};
     found.direct_cycles = (format_of(layer) == BFLOAT_PAIRS ? 0.25 : 0.52) *
+                          share_inside(layer, shape) *
                           (double)(found.batch * pixel_count(shape->output)) * (double)shape->taps *
                           (double)channels * (double)divide_up(found.columns, target->lanes);
     if (shape->first_axis == 0 || !input->count) return found;
