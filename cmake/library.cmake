@@ -22,6 +22,10 @@ set(dot_flags_neon -march=armv8.2-a+dotprod)
 set(flags_avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mprfchw)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
+# Nothing unwinds through a kernel, and only its loops gain by alignment.
+set(small_kernels $<$<CONFIG:Release>:-fno-asynchronous-unwind-tables>
+                  $<$<C_COMPILER_ID:GNU>:-fno-align-jumps>)
+
 # No time is spent in these, so they are made small.
 file(GLOB_RECURSE cold_sources src/import/*.c src/vulkan/*.c)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
@@ -44,13 +48,14 @@ if(kernel_sources)
     add_library(lanner_${isa} OBJECT ${kernel_sources})
     target_include_directories(lanner_${isa} PRIVATE include src)
     target_compile_definitions(lanner_${isa} PRIVATE LANNER_ISA_${upper})
-    target_compile_options(lanner_${isa} PRIVATE ${flags_${isa}})
+    target_compile_options(lanner_${isa} PRIVATE ${small_kernels} ${flags_${isa}})
     list(APPEND objects $<TARGET_OBJECTS:lanner_${isa}>)
     if(dot_flags_${isa})
       add_library(lanner_${isa}_dot OBJECT ${dot_sources})
       target_include_directories(lanner_${isa}_dot PRIVATE include src)
       target_compile_definitions(lanner_${isa}_dot PRIVATE LANNER_ISA_${upper} LANNER_DOT)
-      target_compile_options(lanner_${isa}_dot PRIVATE ${flags_${isa}} ${dot_flags_${isa}})
+      target_compile_options(lanner_${isa}_dot PRIVATE ${small_kernels} ${flags_${isa}}
+                                                       ${dot_flags_${isa}})
       list(APPEND objects $<TARGET_OBJECTS:lanner_${isa}_dot>)
     endif()
   endforeach()

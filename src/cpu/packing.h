@@ -20,9 +20,17 @@ typedef struct packing {
     balance balance;         /* has its arrays if the weights are to be balanced */
 } packing;
 
+/* `weights` must be dense, but for a product's. */
+packing describe_packing(const cpu_target *target, const node *layer, view weights);
+size_t packed_bytes(const weight_layout *layout);
+/* Where in `source` the panel with this number among all groups' has its first weight of a row. */
+const char *first_source(const packing *job, const void *source, int64_t panel, int64_t row);
+
 /* Packs some rows of the panel with this number among all groups', as floats, into `panel`.
  * Returns whether they are finite. */
 bool pack_floats(const packing *job, const void *source, float *panel, int64_t number, range rows);
+/* The same into the panel's place among all of them. */
+bool pack_part(const packing *job, const void *source, float *packed, int64_t number, range rows);
 /* Balances all of a job's panels, which are floats, if they allow it. */
 void balance_panels(packing *job, float *panels);
 

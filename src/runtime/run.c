@@ -1,5 +1,6 @@
 /* The public calls that run or plan a model, and their handling of a batch: in wide parts where the
  * graph keeps items apart, else item by item. */
+#include "ops/walk.h"
 #include "runtime/arguments.h"
 
 #include <string.h>
@@ -47,21 +48,6 @@ static lanner_status begin_job(const execution *run, const lanner_tensor *inputs
     return choose_part_size(run, job);
 }
 
-/* Copies `part` to the corner of a tensor that is no smaller along any axis but the first. */
-static void copy_into_corner(char *target, const int64_t *target_shape, const lanner_tensor *part) {
-    const size_t size = lanner_type_size(part->type);
-    int axis = part->rank - 1;
-    while (axis > 0 && part->shape[axis] == target_shape[axis]) axis--;
-    const size_t run = (size_t)shape_product(part->shape, axis, part->rank) * size;
-    for (int64_t i = 0; run && i < shape_product(part->shape, 0, axis); i++) {
-        int64_t offset = 0, left = i;
-        for (int outer = axis - 1; outer >= 0; left /= part->shape[outer--])
-            offset +=
-                left % part->shape[outer] * shape_product(target_shape, outer + 1, part->rank);
-        memcpy(target + (size_t)offset * size, (const char *)part->data + (size_t)i * run, run);
-    }
-}
-
 /* Gives a lone item's result a batch axis, unless every item's has one. */
 static lanner_status add_batch_axes(const execution *run, lanner_tensor *parts, size_t count) {
     bool all_have_one = true;
@@ -100,7 +86,10 @@ static lanner_status join_parts(const execution *run, const batch_job *job, lann
     const size_t part_bytes =
         tensor_bytes(whole) / (size_t)whole->shape[0] * (size_t)job->part_size;
     for (size_t i = 0; i < count; i++)
-        copy_into_corner((char *)whole->data + i * part_bytes, whole->shape, &parts[i]);
+        copy_placed(whole->rank, parts[i].shape, lanner_type_size(whole->type),
+                    (char *)whole->data + i * part_bytes,
+                    dense_placement(whole->rank, whole->shape), parts[i].data,
+                    dense_placement(whole->rank, parts[i].shape));
     return LANNER_OK;
 }
 

@@ -127,6 +127,7 @@ static void products_match(void **state) {
     expect_tuned(random_dense, WISH(.inputs = 1100, .outputs = 101, .side = 11), 2, NULL,
                  WINOGRAD_TOLERANCE);
     expect_tuned(random_product, WISH(0), 80, "pack", TOLERANCE);
+    expect_tuned(random_product, WISH(.side = 16), 12, "unpacked matmul", TOLERANCE);
 }
 
 /* Deep enough that the folded tile takes the last vectors, and with every number of columns. */

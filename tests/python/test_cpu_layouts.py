@@ -44,3 +44,19 @@ def test_deep_products_in_parts(depth):
     g = Graph()
     y = g.Gemm(g.input(data=noise(19, depth)), g.weights(depth, 150), g.weights(150))
     g.check(g.Relu(g.Add(y, g.Neg(g.input(19, 150)))), tolerance=4e-6, threads=2)
+
+
+@pytest.mark.parametrize("columns", [16, 48, 101])
+@pytest.mark.parametrize("rows", [1, 9])
+def test_few_rows_read_computed_weights_where_they_lie(rows, columns):
+    g = Graph()
+    weights = g.Exp(g.input(3, 37, 2, columns))
+    heads = g.Transpose(weights, perm=[0, 2, 1, 3])
+    backwards = g.Slice(g.input(37, columns), [-1], [-99], [0], [-1])
+    x = g.input(3, 2, rows, 37)
+    outputs = [
+        g.Tanh(g.MatMul(x, heads)),
+        g.MatMul(g.input(rows, 37), heads),
+        g.Add(g.MatMul(g.input(rows, 37), backwards), g.input(rows, columns)),
+    ]
+    assert "pack" not in [step.kernel for step in g.check(*outputs, threads=2)]

@@ -7,6 +7,8 @@
 #define VECTOR_REGISTERS 16
 #define TILE_ROWS 4
 #define TILE_VECTORS 2
+/* Larger kernels would be much code for the few CPUs that come here. */
+#define WIDEST_SLIDE 3
 
 INLINE vf32 portable_choose(vi32 mask, vf32 yes, vf32 no) {
     return (vf32)((mask & (vi32)yes) | (~mask & (vi32)no));

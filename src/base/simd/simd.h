@@ -49,6 +49,9 @@ INLINE const void *opaque(const void *address) {
 #include "base/simd/portable.h"
 #endif
 
+#ifndef WIDEST_SLIDE
+#define WIDEST_SLIDE 7
+#endif
 #ifndef PAIRED_TILE_ROWS
 #define PAIRED_TILE_ROWS 0
 #endif

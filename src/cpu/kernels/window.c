@@ -122,8 +122,11 @@ INLINE void slide_lines(const sliding_window *area, int rows, int width, int str
 INLINE void slide_any_rows(const sliding_window *area, int width, int stride) {
     UNROLL
     for (int rows = 1; rows <= MAX_SLIDING; rows++)
-        if (rows <= width && rows == area->kernel_rows) slide_lines(area, rows, width, stride);
+        if (width <= WIDEST_SLIDE && rows <= width && rows == area->kernel_rows)
+            slide_lines(area, rows, width, stride);
 }
+
+const int KERNEL(widest_slide) = WIDEST_SLIDE;
 
 void KERNEL(slide_depthwise)(const sliding_window *area) {
     if (area->kernel_width == 7 && area->stride == 2) slide_any_rows(area, 7, 2);
@@ -136,28 +139,42 @@ void KERNEL(slide_depthwise)(const sliding_window *area) {
 
 #define PIXELS_AT_ONCE 8
 
-INLINE void combine_pixels(const tap_run *run, int64_t first, int pixels, tap_rule rule) {
+INLINE vf32 add_tap(const tap_run *run, vf32 result, vf32 x, int64_t channel, int64_t tap,
+                    tap_rule rule) {
+    if (rule == TAPS_MAX) return vf32_max_or_nan(result, x);
+    if (rule == TAPS_SUM) return result + x;
+    return vf32_fma(
+        x, vf32_load(run->weights + channel * run->taps + run->numbers[tap] * VF32_LANES), result);
+}
+
+/* Each pixel's taps go in turn to `chains` results, so that few pixels do not wait on one. */
+INLINE void combine_pixels(const tap_run *run, int64_t first, int pixels, int chains,
+                           tap_rule rule) {
     const vf32 low = low_bound(run->clip), high = high_bound(run->clip);
     const int64_t input_step = run->input_step, output_step = run->output_step;
     for (int64_t channel = 0; channel < run->channels; channel += VF32_LANES) {
         const size_t lanes = lanes_at(channel, run->channels);
         vf32 results[PIXELS_AT_ONCE];
         UNROLL
-        for (int i = 0; i < pixels; i++) results[i] = vf32_splat(rule == TAPS_MAX ? -INFINITY : 0);
-        for (int64_t tap = 0; tap < run->count; tap++) {
-            const float *input = run->input + (first * input_step + channel + run->offsets[tap]);
+        for (int i = 0; i < pixels * chains; i++)
+            results[i] = vf32_splat(rule == TAPS_MAX ? -INFINITY : 0);
+        for (int64_t tap = 0; tap < run->count;) {
             UNROLL
-            for (int i = 0; i < pixels; i++) {
-                const vf32 x = vf32_load_partial(input + i * input_step, lanes);
-                if (rule == TAPS_MAX) results[i] = vf32_max_or_nan(results[i], x);
-                else if (rule == TAPS_SUM) results[i] += x;
-                else
-                    results[i] = vf32_fma(x,
-                                          vf32_load(run->weights + channel * run->taps +
-                                                    run->numbers[tap] * VF32_LANES),
-                                          results[i]);
+            for (int chain = 0; chain < chains; chain++, tap++) {
+                if (tap == run->count) break;
+                const float *input =
+                    run->input + (first * input_step + channel + run->offsets[tap]);
+                UNROLL
+                for (int i = 0; i < pixels; i++)
+                    results[chain * pixels + i] = add_tap(
+                        run, results[chain * pixels + i],
+                        vf32_load_partial(input + i * input_step, lanes), channel, tap, rule);
             }
         }
+        UNROLL
+        for (int i = pixels; i < pixels * chains; i++)
+            results[i % pixels] = add_tap(run, results[i % pixels], results[i], 0, 0,
+                                          rule == TAPS_MAX ? TAPS_MAX : TAPS_SUM);
         const vf32 bias = run->bias ? vf32_load_partial(run->bias + channel, lanes) : (vf32){0};
         const vf32 factor = vf32_splat(run->factor);
         float *output = run->output + first * output_step + channel;
@@ -180,9 +197,9 @@ INLINE void combine_run(const tap_run *given, tap_rule rule) {
     }
     int64_t x = 0;
     for (; x + PIXELS_AT_ONCE <= run.pixels; x += PIXELS_AT_ONCE)
-        combine_pixels(&run, x, PIXELS_AT_ONCE, rule);
-    for (; x + 3 <= run.pixels; x += 3) combine_pixels(&run, x, 3, rule);
-    for (; x < run.pixels; x++) combine_pixels(&run, x, 1, rule);
+        combine_pixels(&run, x, PIXELS_AT_ONCE, 1, rule);
+    for (; x + 3 <= run.pixels; x += 3) combine_pixels(&run, x, 3, 1, rule);
+    for (; x < run.pixels; x++) combine_pixels(&run, x, 1, rule == TAPS_WEIGHTED ? 4 : 1, rule);
 }
 
 static void combine_any(const tap_run *run) {

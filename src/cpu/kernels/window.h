@@ -33,6 +33,7 @@ static inline bool can_slide(int64_t kernel_height, int64_t kernel_width, int64_
 
 typedef void sliding_kernel(const sliding_window *area);
 DECLARE_VARIANTS(sliding_kernel, slide_depthwise);
+DECLARE_VARIANTS(const int, widest_slide); /* of the kernels that this set has it for */
 
 typedef enum { TAPS_WEIGHTED, TAPS_SUM, TAPS_MAX } tap_rule;
 

@@ -4,9 +4,9 @@
 #include "cpu/steps/bytes.h"
 #include "ops/movement.h"
 
-layer_views view_layer(lowering *lower, const node *layer, axis_order order) {
+layer_views view_outputs(lowering *lower, const node *layer, axis_order order) {
     layer_views views = {.epilogue = *(const epilogue *)layer->settings};
-    views.weights = layer_weights(lower, layer, &views.layout);
+
     const value *bias = layer->inputs[LAYER_BIAS], *residual = layer->inputs[LAYER_RESIDUAL];
     if (bias) views.bias = with_shape(dense_input(lower, bias), SHAPE((int64_t)bias->count));
     if (layer->inputs[LAYER_WEIGHTS]->rank > 1) {
@@ -18,6 +18,15 @@ layer_views view_layer(lowering *lower, const node *layer, axis_order order) {
     const int64_t rows = (int64_t)layer->outputs[0]->count;
     if (residual) views.residual = with_shape(dense_input(lower, residual), SHAPE(rows, 1));
     views.output = with_shape(dense_output(lower, layer->outputs[0]), SHAPE(rows, 1));
+    return views;
+}
+
+layer_views view_layer(lowering *lower, const node *layer, axis_order order) {
+    weight_layout layout;
+    const view weights = layer_weights(lower, layer, &layout);
+    layer_views views = view_outputs(lower, layer, order);
+    views.weights = weights;
+    views.layout = layout;
     return views;
 }
 

@@ -22,6 +22,8 @@ typedef struct {
 
 /* Gets all but the input, with the output's channels last in `order`. */
 layer_views view_layer(lowering *lower, const node *layer, axis_order order);
+/* The same without the weights. */
+layer_views view_outputs(lowering *lower, const node *layer, axis_order order);
 
 /* A layer's output, and its epilogue in two parts: what the kernel does before it stores a result,
  * and what finish_rows() does to a block of results while they are in cache. */

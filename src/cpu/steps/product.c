@@ -1,8 +1,7 @@
-/* Products in blocks that suit the caches, and the lowering of MatMul. */
+/* Products in blocks that suit the caches, on whichever tile suits their weights. */
 #include "cpu/steps/product.h"
 
 #include "cpu/steps/bytes.h"
-#include "cpu/steps/steps.h"
 
 /* Enough rows for each fetch of a panel to serve several tiles. */
 #define LEAST_BLOCK_ROWS 96
@@ -356,91 +355,4 @@ void multiply_block(const product_plan *plan, const task *work, const float *wei
     if (!multiply_sparse_block(plan, work, weights, sets, set_count, fetches))
         multiply_dense_block(plan, work, weights, rows, sets, set_count, fetches);
     finish_rows(&plan->output, work, rows, columns_of(&plan->layout, work->columns));
-}
-
-typedef struct {
-    product_plan plan;
-    const buffer *input;
-    int64_t input_pitch;
-    int64_t batch_rows; /* that share one matrix of weights */
-    view matrices;      /* for each such batch, where its weights start */
-} matrix_product;
-
-static lanner_status run_matrix_product(const task *work) {
-    const matrix_product *self = work->settings;
-    for (range left = work->rows; left.begin < left.end;) {
-        const int64_t batch = left.begin / self->batch_rows;
-        const range same_weights = {left.begin, MIN(left.end, (batch + 1) * self->batch_rows)};
-        const range rows = {left.begin, block_end(&self->plan, same_weights)};
-        row_set set = {.count = range_length(rows),
-                       .input =
-                           (const float *)work->data[STEP_INPUT] + rows.begin * self->input_pitch,
-                       .pitch = self->input_pitch,
-                       .group_step = self->plan.layout.depth,
-                       .first_output = rows.begin};
-        set.upcoming = set.input + set.count * set.pitch;
-        /* Where most of each row is not read, fetching whole rows would do harm. */
-        if (self->input->home != IN_LANE &&
-            set.pitch <= 2 * self->plan.layout.groups * self->plan.layout.depth)
-            set.upcoming_floats = MIN(set.count, work->last_row + 1 - rows.end) * set.pitch;
-        const float *weights = (const float *)work->data[STEP_WEIGHTS] +
-                               row_start(&self->matrices, self->matrices.rank, batch);
-        multiply_block(&self->plan, work, weights, rows, &set, 1);
-        left.begin = rows.end;
-    }
-    return LANNER_OK;
-}
-
-static void add_batched_product(lowering *lower, const view *input, const layer_views *views,
-                                const view *matrices) {
-    matrix_product *self = BUILD_NEW(lower->build, matrix_product, 1);
-    step *added = add_layer_step(lower, views->layout.balance ? "paired matmul" : "matmul",
-                                 run_matrix_product, self, read_rows(lower, input, 1, NULL), views);
-    if (!added) return;
-    *self = (matrix_product){plan_product(lower, views), input->buffer, input->strides[0],
-                             added->rows / view_count(matrices), *matrices};
-    plan_neighbours(lower, views, 1, self->batch_rows, &self->plan);
-    set_product_costs(lower, &self->plan, added);
-    if (views->weights.buffer->home != IN_CONSTANT) added->weight_bytes = 0;
-}
-
-void add_matrix_product(lowering *lower, const view *input, const layer_views *views) {
-    add_batched_product(lower, input, views, &(view){.rank = 1, .shape = {1}});
-}
-
-/* The input as a matrix with a row for each of the output's, repeated where it is broadcast. */
-static view broadcast_input(lowering *lower, const value *input, const value *output,
-                            int row_rank) {
-    const int64_t depth = input->shape[input->rank - 1];
-    if ((int64_t)input->count / depth == shape_product(output->shape, 0, row_rank))
-        return matrix_input(lower, input, plain_order());
-    int64_t shape[MAX_RANK];
-    int rank = 0;
-    for (; rank < row_rank; rank++) shape[rank] = output->shape[rank];
-    shape[rank++] = depth;
-    const view found = view_of(lower, input), repeated = broadcast(&found, rank, shape);
-    view matrix;
-    if (as_matrix(&repeated, plain_order(), &matrix)) return matrix;
-    const view copy = temporary(lower, sizeof(float), rank, shape, plain_order(), true);
-    copy_view(lower, &copy, &repeated);
-    as_matrix(&copy, plain_order(), &matrix);
-    return matrix;
-}
-
-bool matmul_steps(lowering *lower, const node *self) {
-    const value *input = self->inputs[LAYER_INPUT], *weights = self->inputs[LAYER_WEIGHTS],
-                *output = self->outputs[0];
-    if (output->type != LANNER_FLOAT32 || !weights->count) return false;
-    const view matrix = broadcast_input(lower, input, output, output->rank - (weights->rank > 1));
-    layer_views views = view_layer(lower, self, plain_order());
-    view matrices = {.rank = 1, .shape = {1}};
-    if (views.layout.groups > 1) {
-        matrices = laid_out(1, weights->rank - 2, weights->shape, plain_order(), 0);
-        for (int axis = 0; axis < matrices.rank; axis++)
-            matrices.strides[axis] *= group_floats(&views.layout);
-        matrices = broadcast(&matrices, output->rank - (input->rank > 1 ? 2 : 1), output->shape);
-        views.layout.groups = 1;
-    }
-    add_batched_product(lower, &matrix, &views, &matrices);
-    return true;
 }

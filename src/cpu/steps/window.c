@@ -238,6 +238,7 @@ static void add_window_step(lowering *lower, const char *kernel, window_step pla
     plan.combine = plan.group_size ? PICK(combine_groups, isa) : PICK(combine_taps, isa);
     if (plan.rule == TAPS_WEIGHTED && views->layout.depth == shape->taps && !shape->transposed &&
         shape->first_axis > 0 && shape->dilation[2] == 1 &&
+        shape->kernel[2] <= *PICK(widest_slide, isa) &&
         can_slide(shape->kernel[1], shape->kernel[2], shape->stride[2]))
         plan.slide = PICK(slide_depthwise, isa);
     *self = plan;
