@@ -139,12 +139,42 @@ void KERNEL(slide_depthwise)(const sliding_window *area) {
 
 #define PIXELS_AT_ONCE 8
 
+INLINE vf32 weights_at(const tap_run *run, int64_t channel, int64_t tap) {
+    return vf32_load(run->weights + channel * run->taps + run->numbers[tap] * VF32_LANES);
+}
+
 INLINE vf32 add_tap(const tap_run *run, vf32 result, vf32 x, int64_t channel, int64_t tap,
                     tap_rule rule) {
     if (rule == TAPS_MAX) return vf32_max_or_nan(result, x);
     if (rule == TAPS_SUM) return result + x;
-    return vf32_fma(
-        x, vf32_load(run->weights + channel * run->taps + run->numbers[tap] * VF32_LANES), result);
+    return vf32_fma(x, weights_at(run, channel, tap), result);
+}
+
+#define NEIGHBOURS 4
+
+/* Whether so many taps from this one on lie a pixel's step apart, and can share their loads. */
+INLINE bool are_neighbours(const tap_run *run, int64_t tap) {
+    bool found = tap + NEIGHBOURS <= run->count;
+    UNROLL
+    for (int i = 1; i < NEIGHBOURS; i++)
+        found = found && run->offsets[tap + i] == run->offsets[tap] + i * run->input_step;
+    return found;
+}
+
+INLINE void add_neighbours(const tap_run *run, vf32 *results, const float *input, int64_t channel,
+                           int64_t tap) {
+    const size_t lanes = lanes_at(channel, run->channels);
+    vf32 weights[NEIGHBOURS];
+    UNROLL
+    for (int i = 0; i < NEIGHBOURS; i++) weights[i] = weights_at(run, channel, tap + i);
+    UNROLL
+    for (int x = 0; x < PIXELS_AT_ONCE + NEIGHBOURS - 1; x++) {
+        const vf32 cell = vf32_load_partial(input + x * run->input_step, lanes);
+        UNROLL
+        for (int i = 0; i < NEIGHBOURS; i++)
+            if (x >= i && x - i < PIXELS_AT_ONCE)
+                results[x - i] = vf32_fma(cell, weights[i], results[x - i]);
+    }
 }
 
 /* Each pixel's taps go in turn to `chains` results, so that few pixels do not wait on one. */
@@ -159,6 +189,13 @@ INLINE void combine_pixels(const tap_run *run, int64_t first, int pixels, int ch
         for (int i = 0; i < pixels * chains; i++)
             results[i] = vf32_splat(rule == TAPS_MAX ? -INFINITY : 0);
         for (int64_t tap = 0; tap < run->count;) {
+            if (rule == TAPS_WEIGHTED && pixels == PIXELS_AT_ONCE && are_neighbours(run, tap)) {
+                add_neighbours(run, results,
+                               run->input + (first * input_step + channel + run->offsets[tap]),
+                               channel, tap);
+                tap += NEIGHBOURS;
+                continue;
+            }
             UNROLL
             for (int chain = 0; chain < chains; chain++, tap++) {
                 if (tap == run->count) break;
