@@ -121,6 +121,12 @@ INLINE elementwise_block joined(const elementwise_block *block) {
     return result;
 }
 
+/* The activations that networks spend time in get a loop without masks. */
+INLINE bool is_common(unary_function function) {
+    return function == UNARY_CLIP || function == UNARY_LEAKY_RELU || function == UNARY_HARD_SWISH ||
+           function == UNARY_SWISH || function == UNARY_GELU;
+}
+
 INLINE void unary_rows(const elementwise_block *given, const unary_settings *settings,
                        unary_function function) {
     const elementwise_block block = joined(given);
@@ -128,7 +134,10 @@ INLINE void unary_rows(const elementwise_block *given, const unary_settings *set
     for (int64_t row = 0; row < block.rows; row++) {
         const float *input = block.a + row * block.a_pitch;
         float *output = block.output + row * block.output_pitch;
-        for (int64_t i = 0; i < block.columns; i += VF32_LANES) {
+        int64_t i = 0;
+        for (; is_common(function) && i + VF32_LANES <= block.columns; i += VF32_LANES)
+            vf32_store(output + i, unary_vector(function, vf32_load(input + i), alpha, beta));
+        for (; i < block.columns; i += VF32_LANES) {
             const size_t lanes = lanes_at(i, block.columns);
             const vf32 x = vf32_load_partial(input + i, lanes);
             vf32_store_partial(output + i, unary_vector(function, x, alpha, beta), lanes);

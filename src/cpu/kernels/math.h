@@ -125,17 +125,33 @@ INLINE vf32 vf32_tanh(vf32 x) {
     return vf32_with_sign(t / (t + 2), x);
 }
 
-/* log(erfc(t)) for t >= 0, from a minimax fit that holds up to 4, where erfc is below 2^-25. */
-INLINE vf32 log_of_erfc(vf32 t) {
+/* log(erfc(u * unit)) * factor + offset for u >= 0, from a minimax fit that holds up to an argument
+ * of 4, where erfc is below 2^-25. The constants go into its coefficients. */
+INLINE vf32 log_of_erfc(vf32 u, double unit, double factor, float offset) {
     static const float fit[] = {-2.82801058e-5f, 2.96605169e-4f, -0.00103374297f, -4.75123306e-4f,
                                 0.0194856673f,   -0.102859554f,  -0.636612125f,   -1.12837927f};
-    return t * polynomial(vf32_min(vf32_splat(4), t), fit, 8);
+    float scaled[8];
+    UNROLL
+    for (int i = 7; i >= 0; i--) scaled[i] = (float)(fit[i] * (factor *= unit));
+    return vf32_fma(u, polynomial(vf32_min(vf32_splat((float)(4 / unit)), u), scaled, 8),
+                    vf32_splat(offset));
 }
 
-INLINE vf32 vf32_erf(vf32 x) { return vf32_with_sign(vf32_expm1(log_of_erfc(vf32_abs(x))), x); }
+INLINE vf32 vf32_erf(vf32 x) {
+    return vf32_with_sign(vf32_expm1(log_of_erfc(vf32_abs(x), 1, 1, 0)), x);
+}
+
+/* For x up to 127. */
+INLINE vf32 vf32_exp2(vf32 x) {
+    /* A minimax fit within a half of zero. */
+    static const float fit[] = {0.00132647274f, 0.00967151297f, 0.0555073375f,
+                                0.240222421f,   0.693146978f,   1};
+    const vf32 bounded = vf32_max(vf32_splat(-160), x), n = vf32_round(bounded);
+    return vf32_scale(polynomial(bounded - n, fit, 6), n);
+}
 
 INLINE vf32 vf32_gelu(vf32 x) {
-    const vf32 tail = 0.5f * vf32_exp(log_of_erfc(vf32_abs(x) * 0.707106781f));
+    const vf32 tail = vf32_exp2(log_of_erfc(vf32_abs(x), M_SQRT1_2, M_LOG2E, -1));
     return x * vf32_select(x < 0, tail, 1 - tail);
 }
 
