@@ -46,6 +46,7 @@ static const struct {
     {&softmax_operator, softmax_steps},
     {&local_response_operator, local_response_steps},
     {&attention_operator, attention_steps},
+    {&normalize_operator, instance_steps},
     {&normalize_operator, normalize_steps},
     {&recurrent_operator, recurrent_steps},
     {&first_top_operator, top_steps},

@@ -182,7 +182,7 @@ typedef enum {
 /* In a vector, where a compiler makes no branch on the data. */
 INLINE float extreme(binary_function function, float a, float b) {
     const vf32 x = {a}, y = {b};
-    return vf32_select((function == BINARY_MAX ? x > y : x < y) | (x != x), x, y)[0];
+    return isnan(a) ? a : vf32_select(function == BINARY_MAX ? x > y : x < y, x, y)[0];
 }
 
 INLINE lanner_status apply_updates(const operands *call, update_kind kind, lanner_error *error) {

@@ -1,5 +1,6 @@
-/* Recognises LayerNorm and RMSNorm where exporters spell them out. */
+/* Recognises LayerNorm, RMSNorm and GroupNorm where exporters spell them out. */
 #include "ops/checks.h"
+#include "ops/movement.h"
 #include "ops/reduce.h"
 #include "passes/rewrite.h"
 
@@ -60,7 +61,34 @@ static value *absorb_constant(builder *build, const value *normalized, value *co
     return emit_variant(build, norm, norm->settings, inputs);
 }
 
+/* Groups that were flattened get their channels and pixels back, and can then have any layout. */
+static value *unflatten_groups(builder *build, const node *self) {
+    const value *flat = self->inputs[0];
+    const node *reshape = made_by(flat, &reshape_operator);
+    if (!reshape || flat->rank != 3 || !flat->count || self->inputs[1] || self->inputs[2] ||
+        ((const normalize_settings *)self->settings)->first_axis != 2)
+        return NULL;
+    value *x = reshape->inputs[0];
+    if (x->rank < 3 || x->rank == MAX_RANK || x->shape[0] != flat->shape[0] ||
+        x->shape[1] % flat->shape[1])
+        return NULL;
+    int64_t shape[MAX_RANK] = {x->shape[0], flat->shape[1], x->shape[1] / flat->shape[1]};
+    for (int axis = 2; axis < x->rank; axis++) shape[axis + 1] = x->shape[axis];
+    value *y =
+        emit(build, self->op, self->settings, INPUTS(emit_reshape(build, x, x->rank + 1, shape)));
+    return emit_reshape(build, y, 3, flat->shape);
+}
+
+/* PyTorch gives each group a bias of zero, and only then each channel its own. */
+static bool adds_nothing_to_groups(const value *x, const value *bias, const value *sum) {
+    const node *reshape = made_by(x, &reshape_operator);
+    double number;
+    return reshape && made_by(reshape->inputs[0], &normalize_operator) && same_shape(x, sum) &&
+           read_scalar(bias, &number) && number == 0;
+}
+
 value *recognize_normalization(builder *build, const node *self) {
+    if (self->op == &normalize_operator) return unflatten_groups(build, self);
     if (self->op != &binary_operator || self->outputs[0]->type != LANNER_FLOAT32) return NULL;
     const binary_function function = ((const binary_settings *)self->settings)->function;
     if (function == BINARY_DIVIDE)
@@ -69,7 +97,10 @@ value *recognize_normalization(builder *build, const node *self) {
     value *result = NULL;
     for (int side = 0; side < 2 && !result; side++) {
         value *x = self->inputs[side], *other = self->inputs[!side];
-        if (function == BINARY_ADD) result = absorb_constant(build, x, other, 2);
+        if (function == BINARY_ADD)
+            result = adds_nothing_to_groups(x, other, self->outputs[0])
+                         ? x
+                         : absorb_constant(build, x, other, 2);
         if (function != BINARY_MULTIPLY) continue;
         result = is_constant(other) ? absorb_constant(build, x, other, 1)
                                     : recognize_quotient(build, x, under_inverse_root(other));

@@ -77,11 +77,45 @@ static value *simplify_gather(builder *build, const node *self) {
     return emit_reshape(build, emit_slice(build, x, &slice), output->rank, output->shape);
 }
 
-static value *simplify_concat(const node *self) {
+/* How many of the parts from `first` on are slices that make up one whole value again; 0 if none.
+ */
+static size_t count_pieces(const node *self, size_t first) {
+    const int axis = ((const axis_settings *)self->settings)->axis;
+    const node *lead = made_by(self->inputs[first], &slice_operator);
+    int64_t reached = 0;
+    for (size_t i = first; lead && i < self->input_count; i++) {
+        const node *piece = made_by(self->inputs[i], &slice_operator);
+        const value *whole = lead->inputs[0];
+        if (!piece || piece->inputs[0] != whole) return 0;
+        const slice_settings *slice = piece->settings;
+        for (int j = 0; j < whole->rank; j++)
+            if (slice->step[j] != 1 ||
+                (j == axis ? slice->start[j] != reached : slice->count[j] != whole->shape[j]))
+                return 0;
+        reached += slice->count[axis];
+        if (reached == whole->shape[axis]) return i + 1 - first;
+    }
+    return 0;
+}
+
+static value *rejoin_pieces(builder *build, const node *self) {
+    size_t first = 0, count = 0;
+    while (first < self->input_count && !count_pieces(self, first)) first++;
+    value **parts = first < self->input_count ? BUILD_NEW(build, value *, self->input_count) : NULL;
+    if (!parts) return NULL;
+    for (size_t i = 0; i < self->input_count;) {
+        const size_t pieces = count_pieces(self, i);
+        parts[count++] = pieces ? self->inputs[i]->producer->inputs[0] : self->inputs[i];
+        i += MAX(pieces, 1);
+    }
+    return emit_concat(build, ((const axis_settings *)self->settings)->axis, parts, count);
+}
+
+static value *simplify_concat(builder *build, const node *self) {
     for (size_t i = 0; i < self->input_count; i++)
         if (same_shape(self->inputs[i], self->outputs[0]) && !is_constant(self->inputs[i]))
             return self->inputs[i];
-    return NULL;
+    return rejoin_pieces(build, self);
 }
 
 static bool holds_every(lanner_type wide, lanner_type narrow) {
@@ -253,7 +287,7 @@ value *simplify_node(builder *build, const node *self) {
     if (op == &transpose_operator) return simplify_transpose(build, self);
     if (op == &convolution_operator) return place_padding(build, self);
     if (op == &gather_operator) return simplify_gather(build, self);
-    if (op == &concat_operator) return simplify_concat(self);
+    if (op == &concat_operator) return simplify_concat(build, self);
     if (op == &cast_operator) return simplify_cast(self);
     if (op == &pool_operator) return simplify_pool(build, self);
     if (op == &reduce_operator || op == &expand_operator || op == &pad_operator)

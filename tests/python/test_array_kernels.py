@@ -176,3 +176,14 @@ def test_wide_depthwise_kernels(stride):
     g, window = Graph(), {"group": 19, "pads": [4, 6, 3, 5], "strides": [stride] * 2}
     x = g.Pad(g.Conv(g.input(2, 3, 12, 21), g.weights(19, 3, 1, 1)), [0, 0, 1, 2] * 2)
     g.check(g.Relu(g.Conv(x, g.weights(19, 1, 9, 13), g.weights(19), **window)), threads=2)
+
+
+def test_pieces_that_are_joined_again_are_not_copied():
+    g = Graph()
+    x = g.Conv(g.input(1, 3, 5, 7), g.weights(32, 3, 1, 1))
+    first, second = g.Split(x, [12, 20], axis=1, outputs=2)
+    joined = g.Concat(first, second, g.Conv(second, g.weights(16, 20, 1, 1)), axis=1)
+    steps = g.check(g.Conv(joined, g.weights(4, 48, 1, 1)))
+    assert "Concat" not in [step.kind for step in steps]
+    orders = [(second, first), (first, first, second, second), (first, second, first)]
+    g.check(*(g.Concat(*parts, axis=1) for parts in orders))

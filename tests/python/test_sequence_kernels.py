@@ -150,6 +150,20 @@ def test_instance_norm_between_convolutions_copies_nothing(channels, size):
     assert "copy" not in [step.kernel for step in steps if step.kind == "InstanceNormalization"]
 
 
+@pytest.mark.parametrize(
+    ("groups", "size"), [(2, (9, 257)), (8, (5, 7)), (24, (40,)), (1, (3, 2, 4))]
+)
+def test_group_norm_between_convolutions_copies_nothing(groups, size):
+    g, ones = Graph(), [1] * len(size)
+    x = g.Conv(g.input(2, 3, *size), g.weights(24, 3, *ones), np.float32([30] * 24))
+    y = g.InstanceNormalization(
+        g.Reshape(x, [0, groups, -1]), *np.float32([[1] * groups, [0] * groups])
+    )
+    y = g.Mul(g.Reshape(y, g.Shape(x)), g.weights(24, *ones))
+    steps = g.check(g.Conv(y, g.weights(1, 24, *ones)), threads=2, tolerance=1e-4)
+    assert {step.kind for step in steps if step.kernel == "copy"} <= {"Conv"}
+
+
 def test_half_float_cells_are_computed_in_single_precision():
     g = Graph()
     x, *weights = (noise(*shape, dtype=np.float16) for shape in [(4, 2, 3), (1, 20, 3), (1, 20, 5)])

@@ -52,6 +52,14 @@ INLINE const void *opaque(const void *address) {
 #ifndef WIDEST_SLIDE
 #define WIDEST_SLIDE 7
 #endif
+
+/* Whether rare types are worth loops of their own. The portable kernels are seldom what runs. */
+#if defined(LANNER_ISA_AVX512) || defined(LANNER_ISA_AVX2) || defined(LANNER_ISA_NEON)
+#define HAS_RARE_LOOPS true
+#else
+#define HAS_RARE_LOOPS false
+#endif
+
 #ifndef PAIRED_TILE_ROWS
 #define PAIRED_TILE_ROWS 0
 #endif

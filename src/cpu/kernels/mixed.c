@@ -115,14 +115,15 @@ static bool combine_quickly(void *restrict y, source a, source b, binary_functio
 
 static void combine(void *y, source a, source b, binary_function function, lanner_type type,
                     int64_t count) {
-    if (combine_quickly(y, a, b, function, type, MAX(count, GROUP))) return;
+    if (HAS_RARE_LOOPS && combine_quickly(y, a, b, function, type, MAX(count, GROUP))) return;
+    const lanner_type result = function >= BINARY_EQUAL ? LANNER_BOOL : type;
     for (int64_t i = 0; i < count; i++)
         if (is_real(type))
-            set_real(type, y, i,
+            set_real(result, y, i,
                      apply_binary(function, real_at(type, a.data, i * a.step),
                                   real_at(type, b.data, i * b.step)));
         else
-            set_integer(type, y, i,
+            set_integer(result, y, i,
                         apply_integer_binary(function, type, integer_at(type, a.data, i * a.step),
                                              integer_at(type, b.data, i * b.step)));
 }
@@ -163,7 +164,7 @@ static bool map_quickly(void *restrict y, const void *restrict x, unary_function
 static void map(void *y, const void *x, const unary_settings *settings, lanner_type own,
                 int64_t count) {
     const lanner_type type = working_type(own);
-    if (map_quickly(y, x, settings->function, type, MAX(count, GROUP))) return;
+    if (HAS_RARE_LOOPS && map_quickly(y, x, settings->function, type, MAX(count, GROUP))) return;
     for (int64_t i = 0; i < count; i++)
         if (is_real(type)) set_real(type, y, i, apply_unary(settings, real_at(type, x, i)));
         else set_integer(type, y, i, apply_integer_unary(settings, own, integer_at(type, x, i)));

@@ -60,60 +60,96 @@ void KERNEL(normalize_rows)(const row_block *block, const normalize_settings *se
     }
 }
 
-/* Columns are taken so many vectors at a time, and summed in pieces of so many rows. */
-#define STRIP 16
-#define PIECE 128
+/* Columns are summed in pieces of so many rows, by so many chains of additions. */
+#define PIECE 256
+#define CHAINS 4
 
 typedef struct {
-    vf32 sums[STRIP], squares[STRIP];
-} column_moments;
+    vf32 sums, squares;
+} column_sums;
 
-static void sum_columns(const row_block *strip, const vf32 *centres, column_moments *total) {
-    *total = (column_moments){0};
-    for (int64_t first = 0; first < strip->rows; first += PIECE)
-        for (int64_t j = 0; j * VF32_LANES < strip->columns; j++) {
-            const size_t lanes = lanes_at(j * VF32_LANES, strip->columns);
-            vf32 sum = {0}, squares = {0};
-            for (int64_t row = first; row < MIN(first + PIECE, strip->rows); row++) {
-                const float *x = strip->input + row * strip->input_pitch + j * VF32_LANES;
-                const vf32 offset = vf32_load_partial(x, lanes) - centres[j];
-                sum += offset;
-                squares += offset * offset;
+INLINE column_sums sum_about(vf32 centre, const float *x, int64_t rows, int64_t pitch,
+                             size_t lanes) {
+    column_sums total = {0};
+    for (int64_t row = 0; row < rows;) {
+        const int64_t end = MIN(row + PIECE, rows);
+        column_sums chains[CHAINS] = {0};
+        for (; row < end; row += CHAINS) {
+            UNROLL
+            for (int i = 0; i < CHAINS; i++) {
+                if (row + i >= end) break;
+                const vf32 offset = vf32_load_partial(x + (row + i) * pitch, lanes) - centre;
+                chains[i].sums += offset;
+                chains[i].squares = vf32_fma(offset, offset, chains[i].squares);
             }
-            total->sums[j] += sum;
-            total->squares[j] += squares;
         }
+        total.sums += (chains[0].sums + chains[1].sums) + (chains[2].sums + chains[3].sums);
+        total.squares +=
+            (chains[0].squares + chains[1].squares) + (chains[2].squares + chains[3].squares);
+    }
+    return total;
 }
 
-static void normalize_strip(const row_block *strip, const normalize_settings *settings) {
-    const float share = 1 / (float)strip->rows;
-    vf32 centres[STRIP] = {0}, missed[STRIP] = {0}, factors[STRIP];
-    column_moments about;
-    if (!settings->uncentred) {
-        sum_columns(strip, centres, &about);
-        for (int j = 0; j < STRIP; j++) centres[j] = about.sums[j] * share;
-    }
-    sum_columns(strip, centres, &about);
-    for (int j = 0; j < STRIP; j++) {
-        if (!settings->uncentred) missed[j] = about.sums[j] * share;
-        const vf32 variance = about.squares[j] * share - missed[j] * missed[j];
-        factors[j] = 1 / vf32_sqrt(vf32_max((vf32){0}, variance) + settings->epsilon);
-    }
-    for (int64_t row = 0; row < strip->rows; row++)
-        for (int64_t j = 0, i = 0; i < strip->columns; j++, i += VF32_LANES) {
-            const size_t lanes = lanes_at(i, strip->columns);
-            const vf32 x = vf32_load_partial(strip->input + row * strip->input_pitch + i, lanes);
-            vf32_store_partial(strip->output + row * strip->output_pitch + i,
-                               (x - centres[j] - missed[j]) * factors[j], lanes);
-        }
+INLINE void store_moments(const row_block *block, int64_t column, const vf32 *parts) {
+    UNROLL
+    for (int i = 0; i < MOMENT_ROWS; i++)
+        vf32_store_partial(block->output + i * block->columns + column, parts[i],
+                           lanes_at(column, block->columns));
 }
 
-void KERNEL(normalize_columns)(const row_block *block, const normalize_settings *settings) {
-    for (int64_t first = 0; first < block->columns; first += STRIP * VF32_LANES) {
-        row_block strip = *block;
-        strip.input += first;
-        strip.output += first;
-        strip.columns = MIN(block->columns - first, STRIP * VF32_LANES);
-        normalize_strip(&strip, settings);
+void KERNEL(measure_columns)(const row_block *block) {
+    const float share = 1 / (float)block->rows;
+    for (int64_t i = 0; i < block->columns; i += VF32_LANES) {
+        const size_t lanes = lanes_at(i, block->columns);
+        const vf32 centre =
+            sum_about((vf32){0}, block->input + i, block->rows, block->input_pitch, lanes).sums *
+            share;
+        const column_sums about =
+            sum_about(centre, block->input + i, block->rows, block->input_pitch, lanes);
+        const vf32 shift = about.sums * share;
+        store_moments(
+            block, i,
+            (vf32[]){centre, shift, vf32_max((vf32){0}, about.squares - about.sums * shift)});
     }
+}
+
+/* From `centre` to the mean of the moments at `x`. */
+INLINE vf32 shift_from(vf32 centre, const float *x, int64_t columns, size_t lanes) {
+    return vf32_load_partial(x, lanes) - centre + vf32_load_partial(x + columns, lanes);
+}
+
+void KERNEL(merge_moments)(const row_block *block, int64_t count) {
+    const int64_t rows = block->rows, pitch = block->input_pitch, columns = block->columns;
+    for (int64_t i = 0; i < columns; i += VF32_LANES) {
+        const size_t lanes = lanes_at(i, columns);
+        const float *x = block->input + i;
+        const vf32 centre = sum_about((vf32){0}, x, rows, pitch, lanes).sums / (float)rows;
+        vf32 shift = {0}, between = {0};
+        for (int64_t row = 0; row < rows; row++)
+            shift += shift_from(centre, x + row * pitch, columns, lanes);
+        shift /= (float)rows;
+        for (int64_t first = 0; first < rows; first += PIECE) {
+            vf32 piece = {0};
+            for (int64_t row = first; row < MIN(first + PIECE, rows); row++) {
+                const vf32 apart = shift_from(centre, x + row * pitch, columns, lanes) - shift;
+                piece = vf32_fma(apart, apart, piece);
+            }
+            between += piece;
+        }
+        const vf32 within = sum_about((vf32){0}, x + 2 * columns, rows, pitch, lanes).sums;
+        store_moments(block, i, (vf32[]){centre, shift, within + between * (float)count});
+    }
+}
+
+void KERNEL(standardize_columns)(const row_block *given, const float *found) {
+    const row_block block = *given;
+    for (int64_t row = 0; row < block.rows; row++)
+        for (int64_t i = 0; i < block.columns; i += VF32_LANES) {
+            const size_t lanes = lanes_at(i, block.columns);
+            const vf32 x = vf32_load_partial(block.input + row * block.input_pitch + i, lanes) -
+                           vf32_load_partial(found + i, lanes) -
+                           vf32_load_partial(found + block.columns + i, lanes);
+            vf32_store_partial(block.output + row * block.output_pitch + i,
+                               x * vf32_load_partial(found + 2 * block.columns + i, lanes), lanes);
+        }
 }

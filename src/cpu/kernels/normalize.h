@@ -9,8 +9,20 @@ typedef void normalize_kernel(const row_block *block, const normalize_settings *
                               const float *scale, const float *bias);
 DECLARE_VARIANTS(normalize_kernel, normalize_rows);
 
-/* Without scale or bias. */
-typedef void normalize_columns_kernel(const row_block *block, const normalize_settings *settings);
-DECLARE_VARIANTS(normalize_columns_kernel, normalize_columns);
+/* The moments of columns are three rows, one after another: a centre near each mean, the shift from
+ * there to the mean, and the sum of squares about the mean. */
+#define MOMENT_ROWS 3
+
+/* Writes those of the block's input. */
+typedef void measure_kernel(const row_block *block);
+DECLARE_VARIANTS(measure_kernel, measure_columns);
+
+/* Each of the input's rows holds the moments of `count` numbers. Writes those of them all. */
+typedef void merge_kernel(const row_block *block, int64_t count);
+DECLARE_VARIANTS(merge_kernel, merge_moments);
+
+/* (x - centre - shift) * factor, by moments that have factors in place of the squares. */
+typedef void standardize_kernel(const row_block *block, const float *found);
+DECLARE_VARIANTS(standardize_kernel, standardize_columns);
 
 #endif

@@ -152,6 +152,31 @@ INLINE void softmax_group(row_block block, bool logarithm) {
     }
 }
 
+/* Rows of at most a vector are transposed, so that each has a lane and nothing crosses lanes. */
+static void softmax_short_rows(row_block block, bool logarithm) {
+    vf32 terms[VF32_LANES];
+    UNROLL
+    for (int64_t row = 0; row < VF32_LANES; row++)
+        terms[row] = vf32_load_partial(block.input + MIN(row, block.rows - 1) * block.input_pitch,
+                                       (size_t)block.columns);
+    vf32_interleave(terms, VF32_LANES);
+    vf32 largest = terms[0];
+    for (int64_t i = 1; i < block.columns; i++) largest = vf32_max(largest, terms[i]);
+    power_sums total = {0};
+    for (int64_t i = 0; i < block.columns; i++) {
+        const vf32 power = vf32_exp(terms[i] - largest);
+        add_power(&total, power, logarithm);
+        terms[i] = logarithm ? terms[i] - largest : power;
+    }
+    const vf32 sum = logarithm ? vf32_log1p(total.rest + (total.peaks - 1)) : 1 / total.rest;
+    for (int64_t i = 0; i < block.columns; i++)
+        terms[i] = logarithm ? terms[i] - sum : terms[i] * sum;
+    vf32_interleave(terms, VF32_LANES);
+    for (int64_t row = 0; row < block.rows; row++)
+        vf32_store_partial(block.output + row * block.output_pitch, terms[row],
+                           (size_t)block.columns);
+}
+
 void KERNEL(softmax_rows)(const row_block *block, bool logarithm) {
     const int64_t most = clamp(SOFTMAX_FLOATS / block->columns, 1, VF32_LANES);
     for (int64_t row = 0; row < block->rows; row += most) {
@@ -159,31 +184,9 @@ void KERNEL(softmax_rows)(const row_block *block, bool logarithm) {
         group.input += row * group.input_pitch;
         group.output += row * group.output_pitch;
         group.rows = MIN(block->rows - row, most);
-        if (logarithm) softmax_group(group, true);
+        if (group.columns <= VF32_LANES) softmax_short_rows(group, logarithm);
+        else if (logarithm) softmax_group(group, true);
         else softmax_group(group, false);
-    }
-}
-
-void KERNEL(softmax_columns)(const row_block *given, bool logarithm) {
-    const row_block block = *given;
-    for (int64_t i = 0; i < block.columns; i += VF32_LANES) {
-        const size_t lanes = lanes_at(i, block.columns);
-        const vf32 largest =
-            combine_vectors(REDUCE_MAX, block.input + i, block.input_pitch, block.rows, lanes);
-        vf32 terms[MOST_SOFTMAX_ROWS];
-        power_sums total = {0};
-        for (int64_t row = 0; row < block.rows; row++) {
-            const vf32 shifted =
-                           vf32_load_partial(block.input + row * block.input_pitch + i, lanes) -
-                           largest,
-                       power = vf32_exp(shifted);
-            add_power(&total, power, logarithm);
-            terms[row] = logarithm ? shifted : power;
-        }
-        const vf32 sum = logarithm ? vf32_log1p(total.rest + (total.peaks - 1)) : 1 / total.rest;
-        for (int64_t row = 0; row < block.rows; row++)
-            vf32_store_partial(block.output + row * block.output_pitch + i,
-                               logarithm ? terms[row] - sum : terms[row] * sum, lanes);
     }
 }
 

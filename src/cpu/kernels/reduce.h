@@ -21,9 +21,6 @@ DECLARE_VARIANTS(reduce_kernel, reduce_across);
 /* Along each row. The output may be the input. */
 typedef void softmax_kernel(const row_block *block, bool logarithm);
 DECLARE_VARIANTS(softmax_kernel, softmax_rows);
-/* The same down each column, for a few rows. */
-#define MOST_SOFTMAX_ROWS 8
-DECLARE_VARIANTS(softmax_kernel, softmax_columns);
 
 /* `scratch` has room for two rows of columns + size floats. */
 typedef void local_response_kernel(const row_block *block, const local_response_settings *settings,

@@ -3,15 +3,6 @@
 
 #include "ops/movement.h"
 
-axis_order order_with_first(lowering *lower, const value *tensor, int axis) {
-    const view found = view_of(lower, tensor);
-    const axis_order own = order_of(&found);
-    axis_order order = {{axis}};
-    for (int i = 0, place = 1; i < tensor->rank; i++)
-        if (own.axes[i] != axis) order.axes[place++] = own.axes[i];
-    return order;
-}
-
 static bool flatten(const view *source, axis_order order, int64_t columns, view *matrix) {
     const view ordered = permuted(source, order);
     return reshape_view(&ordered, SHAPE(view_count(source) / columns, columns), matrix) &&

@@ -4,8 +4,10 @@
 
 #include "cpu/lower.h"
 
-/* The order that a value has in memory, but with one axis moved to the front. */
-axis_order order_with_first(lowering *lower, const value *tensor, int axis);
+/* A map from each row of a step to the `each` rows that it combines. */
+static inline const row_map *map_to_rows(lowering *lower, int64_t each) {
+    return keep_map(lower, (row_map){1, each, 1, 1, 1, 1, 0, 0});
+}
 
 /* False if the value does not lie so, with contiguous columns. */
 bool lies_flat(lowering *lower, const value *tensor, axis_order order, int64_t columns,

@@ -1,4 +1,4 @@
-/* Normalisation as a step: of rows one by one, or of the channels of channels-last images. */
+/* Normalisation of rows, one by one. */
 #include "cpu/kernels/normalize.h"
 
 #include "cpu/steps/steps.h"
@@ -22,55 +22,10 @@ static lanner_status run_normalize(const task *work) {
     return LANNER_OK;
 }
 
-#define COLUMN_FLOATS (CACHE_LINE / (int64_t)sizeof(float))
-
-typedef struct {
-    normalize_columns_kernel *kernel;
-    const normalize_settings *settings;
-    row_block image;
-} instance_step;
-
-static lanner_status run_instances(const task *work) {
-    const instance_step *self = work->settings;
-    const int64_t first = work->columns.begin * COLUMN_FLOATS;
-    row_block block = self->image;
-    block.columns = MIN(work->columns.end * COLUMN_FLOATS, block.columns) - first;
-    for (int64_t image = work->rows.begin; image < work->rows.end; image++) {
-        block.input = (const float *)work->data[0] + image * block.rows * block.input_pitch + first;
-        block.output = (float *)work->data[1] + image * block.rows * block.output_pitch + first;
-        self->kernel(&block, self->settings);
-    }
-    return LANNER_OK;
-}
-
-static bool add_instance_step(lowering *lower, const node *self) {
-    const value *x = self->inputs[INPUT];
-    const view found = view_of(lower, x);
-    if (((const normalize_settings *)self->settings)->first_axis != 2 || self->inputs[SCALE] ||
-        self->inputs[BIAS] || x->shape[1] < lower->target->lanes / 2 || found.strides[1] != 1)
-        return false;
-    const axis_order order = order_with_last(x->rank, 1);
-    const view input = matrix_input(lower, x, order);
-    const view output = matrix_output(lower, self->outputs[0], order, true);
-    instance_step *plan = BUILD_NEW(lower->build, instance_step, 1);
-    step *added = add_step(lower, "normalize", run_instances, plan, x->shape[0], 2);
-    if (!added) return true;
-    const int64_t pixels = input.shape[0] / x->shape[0];
-    *plan = (instance_step){PICK(normalize_columns, lower->target->isa),
-                            self->settings,
-                            {NULL, NULL, output.strides[0], input.strides[0], pixels, x->shape[1]}};
-    added->operands[0] = read_all(&input);
-    added->operands[1] = write_all(&output);
-    added->columns = divide_up(x->shape[1], COLUMN_FLOATS);
-    added->cell_cost = vector_cost(lower, COLUMN_FLOATS, 10 * (double)pixels);
-    return true;
-}
-
 bool normalize_steps(lowering *lower, const node *self) {
     const value *x = self->inputs[INPUT];
     const normalize_settings *settings = self->settings;
     if (x->type != LANNER_FLOAT32) return false;
-    if (add_instance_step(lower, self)) return true;
     const int64_t rows = shape_product(x->shape, 0, settings->first_axis);
     const int64_t columns = (int64_t)x->count / rows;
     const bool one_axis = settings->first_axis == x->rank - 1;

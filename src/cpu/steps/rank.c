@@ -68,6 +68,16 @@ static step *add_columns(lowering *lower, const node *self, top_step *settings, 
     return added;
 }
 
+/* The order that a value has in memory, but with one axis moved to the front. */
+static axis_order order_with_first(lowering *lower, const value *tensor, int axis) {
+    const view found = view_of(lower, tensor);
+    const axis_order own = order_of(&found);
+    axis_order order = {{axis}};
+    for (int i = 0, place = 1; i < tensor->rank; i++)
+        if (own.axes[i] != axis) order.axes[place++] = own.axes[i];
+    return order;
+}
+
 /* Lists too short to fill a vector are laid side by side, as the columns of one matrix. */
 static step *add_short_lists(lowering *lower, const node *self, top_step *settings) {
     const axis_order order = order_with_first(lower, self->inputs[0], settings->top->axis);

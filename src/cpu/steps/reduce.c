@@ -60,20 +60,6 @@ static lanner_status run_softmax(const task *work) {
     return LANNER_OK;
 }
 
-/* The task's rows are vectors of columns. */
-static lanner_status run_short_softmax(const task *work) {
-    const row_step *self = work->settings;
-    const int64_t first = work->rows.begin * self->lanes;
-    const row_block block = {(float *)work->data[OUTPUT] + first,
-                             (const float *)work->data[INPUT] + first,
-                             self->output_pitch,
-                             self->input_pitch,
-                             self->rows_each,
-                             MIN(work->rows.end * self->lanes, self->columns) - first};
-    PICK(softmax_columns, self->isa)(&block, ((const softmax_settings *)self->settings)->logarithm);
-    return LANNER_OK;
-}
-
 static lanner_status run_local_response(const task *work) {
     const row_step *self = work->settings;
     const row_block block = task_block(work);
@@ -92,9 +78,7 @@ static step *add_row_step(lowering *lower, const char *kernel, step_function *ru
                        lower->target->lanes, plan.function,
                        plan.factor,          lower->node->settings,
                        lower->target->isa};
-    const row_map *map = self->rows_each > 1
-                             ? keep_map(lower, (row_map){1, self->rows_each, 1, 1, 1, 1, 0, 0})
-                             : NULL;
+    const row_map *map = self->rows_each > 1 ? map_to_rows(lower, self->rows_each) : NULL;
     added->operands[INPUT] = read_rows(lower, input, 1, map);
     added->operands[OUTPUT] = write_rows(lower, output, 1);
     added->columns = run == run_down ? divide_up(self->columns, self->lanes) : 1;
@@ -197,33 +181,9 @@ static step *add_axis_step(lowering *lower, const char *kernel, step_function *r
     return add_row_step(lower, kernel, run, (row_step){0}, &input, &output, cycles);
 }
 
-/* Lists too short to fill a vector are laid side by side. */
-static void add_short_softmax(lowering *lower, const node *self, int axis) {
-    const value *x = self->inputs[0];
-    const axis_order order = order_with_first(lower, x, axis);
-    const int64_t size = x->shape[axis], lists = (int64_t)x->count / size,
-                  lanes = lower->target->lanes;
-    const view input = flat_input(lower, x, order, lists),
-               output = flat_output(lower, self->outputs[0], order, lists);
-    row_step *plan = BUILD_NEW(lower->build, row_step, 1);
-    step *added = add_step(lower, "softmax", run_short_softmax, plan, divide_up(lists, lanes), 2);
-    if (!added) return;
-    *plan = (row_step){input.strides[0],           output.strides[0], lists, size, lanes,
-                       .settings = self->settings, lower->target->isa};
-    added->operands[INPUT] = read_all(&input);
-    added->operands[OUTPUT] = write_all(&output);
-    added->cell_cost = 9 * (double)size + 10;
-}
-
 bool softmax_steps(lowering *lower, const node *self) {
-    const value *x = self->inputs[0];
     const int axis = ((const softmax_settings *)self->settings)->axis;
-    if (x->type != LANNER_FLOAT32) return false;
-    if (x->shape[axis] <= MIN(lower->target->lanes / 2, MOST_SOFTMAX_ROWS) &&
-        (int64_t)x->count >= x->shape[axis] * lower->target->lanes) {
-        add_short_softmax(lower, self, axis);
-        return true;
-    }
+    if (self->inputs[0]->type != LANNER_FLOAT32) return false;
     step *added = add_axis_step(lower, "softmax", run_softmax, axis, 9);
     if (added) added->cell_cost += 20;
     return true;

@@ -55,6 +55,6 @@ bool thin_product_steps(lowering *lower, const node *self) {
     if (!added) return true;
     *plan = (thin_step){PICK(multiply_thin, lower->target->isa), rows, depth, columns};
     added->columns = divide_up(columns, COLUMN_FLOATS);
-    added->cell_cost = vector_cost(lower, COLUMN_FLOATS, (double)(depth * (2 + rows / 2)));
+    added->cell_cost = vector_cost(lower, COLUMN_FLOATS, (double)depth * (2 + (double)rows / 2));
     return true;
 }

@@ -76,13 +76,11 @@ INLINE void join_type(const total_run *run, const void *elements, binary_functio
 
 void KERNEL(join_totals)(const total_run *run, const void *elements, binary_function function,
                          bool into_one) {
-    switch (run->type) {
+    switch (HAS_RARE_LOOPS ? run->type : LANNER_NO_TYPE) {
     case LANNER_FLOAT32: join_type(run, elements, function, into_one, LANNER_FLOAT32); return;
     case LANNER_FLOAT64: join_type(run, elements, function, into_one, LANNER_FLOAT64); return;
     case LANNER_INT32: join_type(run, elements, function, into_one, LANNER_INT32); return;
     case LANNER_INT64: join_type(run, elements, function, into_one, LANNER_INT64); return;
-    case LANNER_BOOL: join_type(run, elements, function, into_one, LANNER_BOOL); return;
-    case LANNER_UINT8: join_type(run, elements, function, into_one, LANNER_UINT8); return;
     default: break;
     }
     const bool is_real = type_is_float(run->type);

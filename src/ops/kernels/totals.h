@@ -1,5 +1,4 @@
-/* The inner loops of reductions, running totals and overlapping sums. Their results are the same on
- * every instruction set. */
+/* The inner loops of reductions, running totals and overlapping sums. */
 #ifndef LANNER_OPS_KERNELS_TOTALS_H
 #define LANNER_OPS_KERNELS_TOTALS_H
 
