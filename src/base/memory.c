@@ -17,7 +17,6 @@
 typedef struct arena_block {
     struct arena_block *next, **link;
     size_t bytes;
-
 } arena_block;
 
 void *allocate_aligned(size_t bytes) {

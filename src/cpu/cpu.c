@@ -55,14 +55,15 @@ static workspace *borrow_workspace(cpu_backend *cpu, size_t bytes) {
     if (room) cpu->idle = room->next;
     unlock(&cpu->mutex);
     if (room && room->bytes >= bytes) return room;
-    if (room) {
-        /* Inputs that keep growing, as a decoder's do, should not get new pages on every call. */
+    const bool grows = room != NULL;
+    if (grows) { /* Inputs that keep growing, as a decoder's do, should not get new pages on every
+                    call. */
         bytes = MAX(bytes, room->bytes + room->bytes / 2);
         arena_release(&room->memory);
     }
     arena memory = {0};
     char *data = arena_pages(&memory, bytes);
-    arena_fill_pages(&memory, cpu->target.threads);
+    if (!grows) arena_fill_pages(&memory, cpu->target.threads);
     room = data ? ARENA_NEW(&memory, workspace, 1) : NULL;
     if (room) *room = (workspace){memory, NULL, data, bytes};
     else arena_release(&memory);

@@ -58,7 +58,6 @@ typedef struct {
     const float *column_factors;
     const float *column_sums; /* NULL if none are to be taken off */
     bool pairs;
-
 } paired_product;
 
 /* Only for an instruction set whose tile_size has paired_rows. */

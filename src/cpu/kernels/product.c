@@ -14,7 +14,7 @@ void KERNEL(multiply_panel)(const panel_product *product) {
 /* Zero if the weights are finite, else NaN. */
 INLINE vf32 store_weights(float *panel, vf32 weights) {
     vf32_store(panel, weights);
-    return weights - weights;
+    return weights * 0;
 }
 
 /* Packs up to a vector's worth of rows and columns from a source whose rows are the columns. */

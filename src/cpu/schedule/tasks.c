@@ -75,8 +75,8 @@ static void advance_step(cutter *cut, size_t index, int64_t end) {
     size_t *shifts = BUILD_NEW(cut->build, size_t, self->operand_count);
     if (!work || !shifts) return;
     const range columns = cut->group->count == 1 ? cut->columns : (range){0, self->columns};
-    *work = (planned_task){self,   cut->group->first + index, rows, columns,
-                           shifts, cut->left[index].end - 1};
+    *work = (planned_task){self,   cut->group->first + index,           rows, columns,
+                           shifts, .last_row = cut->left[index].end - 1};
     cut->left[index].begin = end;
     for (size_t i = 0; i < self->operand_count; i++) {
         buffer *data = self->operands[i].buffer;

@@ -60,10 +60,10 @@ product_plan plan_product(const lowering *lower, const layer_views *views) {
 
     plan.streams = layout->groups * group_floats(layout) > cache_floats / 4;
 
-    /* A block's input stays in cache, and so does its output where the weights leave room. */
     const int64_t parts =
         layout->depth > 3 * PAIRED_DEPTH / 2 ? divide_up(layout->depth, PAIRED_DEPTH) : 1;
     plan.paired_depth = round_up(divide_up(layout->depth, parts), PAIRED_GRANULE);
+    /* A block's input stays in cache, and so does its output where the weights leave room. */
     const int64_t row_floats =
         (layout->balance ? MIN(plan.paired_depth, layout->depth) : layout->depth) +
         (plan.streams ? 0 : layout->groups * layout->columns);
@@ -214,6 +214,18 @@ static void multiply_plain(const product_plan *plan, const task *work, const flo
     }
 }
 
+/* Where the depth is taken in parts, all the panels take one before any takes the next. */
+static void aim_at_next_part(const product_plan *plan, const task *work, const float *weights,
+                             int64_t panel, range steps, panel_rows *taken) {
+    const bool wraps = panel + 1 == work->columns.end;
+    const int64_t first = wraps ? steps.end : steps.begin;
+    const panel_rows next =
+        find_rows(&plan->layout, weights, wraps ? work->columns.begin : panel + 1,
+                  (range){first, MIN(first + plan->paired_depth, plan->layout.depth)});
+    taken->upcoming = next.weights;
+    taken->upcoming_bytes = next.upcoming_bytes;
+}
+
 /* The set's rows are contiguous, whatever its taps say. */
 static void multiply_in_pairs(const product_plan *plan, const task *work, const float *weights,
                               const row_set *set, bool fetches) {
@@ -241,15 +253,8 @@ static void multiply_in_pairs(const product_plan *plan, const task *work, const 
             job.product.clip.applies &= steps.end == layout->depth;
             if (k > 0) continue_output(&job.product);
             panel_rows taken = take_rows(plan, work, weights, panel, steps);
-            if (plan->paired_depth < layout->depth) {
-                const bool wraps = panel + 1 == work->columns.end;
-                const int64_t first = wraps ? steps.end : k;
-                const panel_rows next =
-                    find_rows(layout, weights, wraps ? work->columns.begin : panel + 1,
-                              (range){first, MIN(first + plan->paired_depth, layout->depth)});
-                taken.upcoming = next.weights;
-                taken.upcoming_bytes = next.upcoming_bytes;
-            }
+            if (plan->paired_depth < layout->depth)
+                aim_at_next_part(plan, work, weights, panel, steps, &taken);
             give_rows(&job.product, taken, fetches, work, panel, set);
             plan->multiply_paired(&job);
         }
@@ -295,7 +300,6 @@ static void multiply_lone_row(const product_plan *plan, const task *work, const 
         return;
     }
     job.column_factors = layout->balance->column_factors + columns.begin;
-
     plan->multiply_paired(&job);
 }
 
@@ -318,7 +322,6 @@ static void multiply_lone_rows(const product_plan *plan, const task *work, const
                                   .group_step = set.group_step,
                                   .first_output =
                                       set.outputs ? set.outputs[i] : set.first_output + i};
-
             scalings[i].sum = 0; /* nothing is paired */
             multiply_lone_row(plan, work, weights, &lone, &scalings[i], panel);
         }

@@ -14,7 +14,6 @@ typedef struct {
     size_t sums, marks, steps; /* where they lie in the scratch memory */
     marking_kernel *mark;
     sparse_kernel *multiply;
-
 } sparse_plan;
 
 /* Only a group's first panel and its last can be narrow. */

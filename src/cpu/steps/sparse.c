@@ -72,7 +72,7 @@ static bool is_sparse(const sparse_plan *plan, const row_set *set, span_mark *ma
         const int64_t row = set->count * (2 * i + 1) / (2 * samples);
         found += plan->mark(&(row_marking){rows_of(set, plan->taps / 2, (range){row, row + 1}),
                                            plan->channels, marks});
-        if (found == plan->channels * (i + 1) && !i) return false;
+        if (i == 0 && found == plan->channels) return false;
     }
     return (double)found < plan->most_density * (double)(samples * plan->channels);
 }
@@ -229,7 +229,6 @@ static int64_t list_steps(const float *input, int64_t depth, uint32_t *steps) {
         steps[count] = (uint32_t)k;
         count += (k < depth) & (input[MIN(k, depth - 1)] != 0);
     }
-
     return count;
 }
 
