@@ -38,6 +38,13 @@ lanner_status expect_axis(const node *self, int axis, lanner_error *error) {
                       format_shape(input->rank, input->shape).text, axis);
 }
 
+lanner_status refuse_index(const node *self, int64_t index, int64_t least, int64_t size,
+                           lanner_error *error) {
+    return node_error(error, LANNER_INVALID_ARGUMENT, self,
+                      "expected indices from %" PRId64 " to %" PRId64 ", found %" PRId64, least,
+                      size - 1, index);
+}
+
 bool broadcast_shapes(int *rank, int64_t *shape, int other_rank, const int64_t *other) {
     if (other_rank > *rank) {
         const int added = other_rank - *rank;

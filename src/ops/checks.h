@@ -15,6 +15,10 @@ lanner_status expect_floats(const node *self, lanner_error *error);
 lanner_status expect_numbers(const node *self, lanner_error *error);
 lanner_status expect_axis(const node *self, int axis, lanner_error *error);
 
+/* The failure of a run that finds an index outside [least, size). */
+lanner_status refuse_index(const node *self, int64_t index, int64_t least, int64_t size,
+                           lanner_error *error);
+
 /* Widens a shape so that `other` broadcasts to it too; false if the two clash. */
 bool broadcast_shapes(int *rank, int64_t *shape, int other_rank, const int64_t *other);
 bool broadcasts_to(const value *part, const value *whole);

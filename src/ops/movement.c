@@ -295,10 +295,7 @@ static lanner_status gather_reference(const operands *call, lanner_error *error)
                                       ? ((const int64_t *)call->inputs[1])[i]
                                       : ((const int32_t *)call->inputs[1])[i];
             if (index < -size || index >= size)
-                return node_error(error, LANNER_INVALID_ARGUMENT, self,
-                                  "expected indices from %" PRId64 " to %" PRId64
-                                  ", found %" PRId64,
-                                  -size, size - 1, index);
+                return refuse_index(self, index, -size, size, error);
             const int64_t row = block * size + (index < 0 ? index + size : index);
             const char *source = (const char *)call->inputs[0] + (size_t)row * bytes;
             if (bytes == sizeof(float)) memcpy(output, source, sizeof(float));

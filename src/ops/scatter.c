@@ -9,7 +9,6 @@
 #include "ops/movement.h"
 #include "ops/walk.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 /* An offset is the output's own position times `own`, plus `width` coordinates times `steps`.
@@ -28,13 +27,6 @@ static lanner_status locate_shape(node *self, lanner_error *error) {
     set_shape(self->outputs[0], table ? table->type : LANNER_INT64,
               ((const locate_settings *)self->settings)->rank, indices->shape);
     return LANNER_OK;
-}
-
-static lanner_status refuse_index(const node *self, int64_t index, int64_t least, int64_t size,
-                                  lanner_error *error) {
-    return node_error(error, LANNER_INVALID_ARGUMENT, self,
-                      "expected indices from %" PRId64 " to %" PRId64 ", found %" PRId64, least,
-                      size - 1, index);
 }
 
 static work_split locate_split(const node *self) {

@@ -170,10 +170,6 @@ static bool fuse_activation(const node *activation, layer_draft *draft) {
     return true;
 }
 
-static size_t position_of(const value *tensor) {
-    return tensor->producer ? tensor->producer->position : 0;
-}
-
 value *fuse_epilogue(builder *build, const node *self) {
     const value *output = self->outputs[0];
     layer_draft draft;
@@ -181,7 +177,7 @@ value *fuse_epilogue(builder *build, const node *self) {
     bool fused = self->op == &unary_operator && fuse_activation(self, &draft);
     if (binary_operands(output, BINARY_ADD)) {
         /* Of two layers the later takes the sum, so that neither has to move. */
-        const int later = position_of(self->inputs[1]) > position_of(self->inputs[0]);
+        const int later = made_after(self->inputs[1], self->inputs[0]);
         fused = fuse_addend(build, self, later, &draft) || fuse_addend(build, self, !later, &draft);
     }
     return fused ? emit_reshape(build, finish_draft(build, &draft), output->rank, output->shape)

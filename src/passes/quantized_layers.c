@@ -165,11 +165,10 @@ static bool fuse_clip(const node *self, layer_draft *draft) {
     return clip->alpha <= clip->beta;
 }
 
-static size_t position_of(const value *tensor) {
+static const value *before_dequantizing(const value *tensor) {
     grid unused;
-    const value *q = dequantized(tensor, &unused);
-    if (q) tensor = q;
-    return tensor->producer ? tensor->producer->position : 0;
+    const value *integers = dequantized(tensor, &unused);
+    return integers ? integers : tensor;
 }
 
 value *fuse_into_quantized_layer(builder *build, const node *self) {
@@ -180,7 +179,8 @@ value *fuse_into_quantized_layer(builder *build, const node *self) {
     const bool adds = binary_operands(output, BINARY_ADD) != NULL;
     if (!adds && !binary_operands(output, BINARY_MULTIPLY)) return NULL;
     /* Of two layers the later takes the sum, so that neither has to move. */
-    const int later = position_of(self->inputs[1]) > position_of(self->inputs[0]);
+    const int later =
+        made_after(before_dequantizing(self->inputs[1]), before_dequantizing(self->inputs[0]));
     for (int turn = 0; turn < 2; turn++) {
         value *x = self->inputs[later ^ turn], *other = self->inputs[!(later ^ turn)];
         if (same_shape(x, output) && (adds ? fuse_addend : fuse_scales)(build, x, other, &draft))

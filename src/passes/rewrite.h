@@ -22,6 +22,10 @@ rewrite_rule widen_halves, widen_half_weights, fold_channel_constants, fuse_epil
 static inline const node *made_by(const value *tensor, const operator_record *op) {
     return tensor && tensor->producer && tensor->producer->op == op ? tensor->producer : NULL;
 }
+static inline bool made_after(const value *tensor, const value *other) {
+    return tensor->producer &&
+           tensor->producer->position > (other->producer ? other->producer->position : 0);
+}
 /* The argument of the function that made the value, or NULL if another did. */
 value *unary_argument(const value *tensor, unary_function function);
 /* The two operands, likewise. */

@@ -1,10 +1,9 @@
 /* Lowers the nodes that move elements: to views where that is enough, else to copies and gathers.
  * Sizes come from the values, since a plan for a batch leaves the settings as they were for one. */
 #include "ops/movement.h"
+#include "ops/checks.h"
 #include "ops/elements.h"
 #include "vulkan/lowering.h"
-
-#include <inttypes.h>
 
 void lower_reshape(lowering *plan) {
     const value *output = plan->node->outputs[0];
@@ -81,10 +80,7 @@ lanner_status check_indices(const node *gather, const void *const *inputs, lanne
     const int64_t size = gather->inputs[0]->shape[((const axis_settings *)gather->settings)->axis];
     for (size_t i = 0; i < list->count; i++) {
         const int64_t index = read_integer(list->type, inputs[1], i);
-        if (index < -size || index >= size)
-            return node_error(error, LANNER_INVALID_ARGUMENT, gather,
-                              "expected indices from %" PRId64 " to %" PRId64 ", found %" PRId64,
-                              -size, size - 1, index);
+        if (index < -size || index >= size) return refuse_index(gather, index, -size, size, error);
     }
     return LANNER_OK;
 }
