@@ -119,9 +119,10 @@ bool is_picture_name(const char *path) {
 /* Hidden files are not pictures, whatever their names: macOS leaves a ._cat.jpg beside cat.jpg. */
 static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
 
-/* A .bin beside a .param of the same name is an ncnn model's weights. */
+/* A .param.bin is an ncnn model, and a .bin beside that or a .param is its weights. */
 static bool is_raw_picture(const char *path) {
-    return has_extension(path, ".bin") && !has_sibling(path, ".param");
+    return has_extension(path, ".bin") && !strcasestr(basename(path), ".param.bin") &&
+           !has_sibling(path, ".param") && !has_sibling(path, ".param.bin");
 }
 
 /* Reading a named pipe would wait for ever. A broken link is kept, to be reported. */

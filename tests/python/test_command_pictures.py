@@ -193,7 +193,8 @@ def test_bad_pictures_are_reported_and_the_rest_are_done(tmp_path):
         "page.jpg": (b"<html>", "not a JPEG or PNG"),
         "short.bin": (bytes(10), "expected 768 bytes"),
     }
-    ignored = {"._good.jpg": b"?", "notes.txt": b"?", "net.param": b"?", "net.bin": b"?"}
+    models = ["net.param", "net.bin", "app.param.bin", "app.bin"]
+    ignored = dict.fromkeys(["._good.jpg", "notes.txt", *models], b"?")
     for name, contents in ({name: pair[0] for name, pair in bad.items()} | ignored).items():
         (tmp_path / name).write_bytes(contents)
     (tmp_path / "misnamed.jpg").write_bytes(png)
