@@ -9,7 +9,6 @@ Figures are ncnn's time over Lanner's, on a small and a large input.
 
 from __future__ import annotations
 
-import argparse
 import tempfile
 import time
 from pathlib import Path
@@ -20,7 +19,7 @@ import ncnn
 import numpy as np
 from engines import Arrays, Feeds, Run
 from families import RANDOM, below, noise
-from operators import ROUNDS, SIDES, seconds
+from operators import ROUNDS, SIDES, report, seconds
 
 import lanner.ncnn
 
@@ -173,8 +172,8 @@ def time_alone(run: Run) -> float:
     return seconds(run, {})
 
 
-def compare(layer: Layer, threads: int) -> tuple[float, float]:
-    """Return the times of ncnn and of Lanner."""
+def compare(layer: Layer, threads: int) -> float:
+    """Return ncnn's time over Lanner's."""
     line, blobs, weights = layer
     kind, _, parameters = line.partition(" ")
     names = [f"x{i}" for i in range(len(blobs))]
@@ -190,22 +189,8 @@ def compare(layer: Layer, threads: int) -> tuple[float, float]:
         path.with_suffix(".bin").write_bytes(weights)
         runs = [open_net(module, path, blobs, threads) for module in (ncnn, lanner.ncnn)]
     theirs, ours = np.median([list(map(time_alone, runs)) for _ in range(ROUNDS)], axis=0)
-    return theirs, ours
-
-
-def main() -> None:
-    """Print a table with a row for each family."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("families", nargs="*")
-    parser.add_argument("--threads", type=int, default=2)
-    args = parser.parse_args()
-    sizes = [make_layers(side) for side in SIDES]
-    print(f"{'':26}{'small':>8}{'large':>8}   Lanner, us")
-    for name in args.families or sizes[0]:
-        times = [compare(size[name], args.threads) for size in sizes]
-        ratios = "".join(f"{theirs / ours:8.2f}" for theirs, ours in times)
-        print(f"{name:26}{ratios}" + "".join(f"{1e6 * ours:8.0f}" for _, ours in times), flush=True)
+    return float(theirs / ours)
 
 
 if __name__ == "__main__":
-    main()
+    report([make_layers(side) for side in SIDES], compare, __doc__)

@@ -14,8 +14,9 @@ import functools
 import tempfile
 import time
 import timeit
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
@@ -26,6 +27,7 @@ from onnx import helper, numpy_helper
 
 SIDES = (14, 120)
 ROUNDS = 3
+Case = TypeVar("Case")
 # ONNX Runtime lacks the later versions of these.
 NOT_AFTER_21 = (
     "GlobalLpPool",
@@ -94,17 +96,22 @@ def compare(family: Family, threads: int) -> float:
     return float(theirs / ours)
 
 
-def main() -> None:
-    """Print a table with a row for each family."""
-    parser = argparse.ArgumentParser(description=__doc__)
+def report(
+    sizes: list[dict[str, Case]], ratio: Callable[[Case, int], float], about: str | None
+) -> None:
+    """Print a row for each family that the command line names, or for all, and then a summary."""
+    parser = argparse.ArgumentParser(description=about)
     parser.add_argument("families", nargs="*")
     parser.add_argument("--threads", type=int, default=2)
-    args = parser.parse_args()
-    sizes = [make_families(side) for side in SIDES]
+    args, rows = parser.parse_args(), {}
     print(f"{'':26}{'small':>8}{'large':>8}")
     for name in args.families or sizes[0]:
-        print(f"{name:26}" + "".join(f"{compare(size[name], args.threads):8.2f}" for size in sizes))
+        rows[name] = [ratio(size[name], args.threads) for size in sizes]
+        print(f"{name:26}" + "".join(f"{x:8.2f}" for x in rows[name]), flush=True)
+    means = np.exp(np.log(list(rows.values())).mean(axis=0))
+    print(f"{'geometric mean':26}" + "".join(f"{x:8.2f}" for x in means))
+    print("under 0.8:", "; ".join(name for name, row in rows.items() if min(row) < 0.8) or "none")
 
 
 if __name__ == "__main__":
-    main()
+    report([make_families(side) for side in SIDES], compare, __doc__)

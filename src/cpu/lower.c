@@ -18,12 +18,12 @@ static const struct {
 } tuned[] = {
     {&convolution_operator, convolution_steps},
     {&deconvolution_operator, deconvolution_steps},
-    {&matmul_operator, thin_product_steps},
     {&matmul_operator, matmul_steps},
     {&matmul_operator, wide_product_steps},
     {&pool_operator, pool_steps},
     {&quantized_convolution_operator, quantized_convolution_steps},
     {&quantized_matmul_operator, quantized_matmul_steps},
+    {&byte_product_operator, byte_product_steps},
     {&pool_operator, byte_pool_steps},
     {&quantize_operator, conversion_steps},
     {&dequantize_operator, conversion_steps},

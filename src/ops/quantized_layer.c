@@ -59,7 +59,7 @@ static node *make_twin(const node *self, plain_twin *twin) {
                          {&twin->output}};
     twin->input.type = twin->weights.type = twin->output.type = LANNER_INT32;
     twin->layer.op =
-        self->op == &quantized_matmul_operator ? &matmul_operator : &convolution_operator;
+        self->op == &quantized_convolution_operator ? &convolution_operator : &matmul_operator;
     twin->layer.inputs = twin->inputs;
     twin->layer.input_count = LAYER_INPUT_COUNT;
     twin->layer.outputs = twin->outputs;
@@ -77,8 +77,9 @@ static lanner_status layer_shape(node *self, lanner_error *error) {
     value *const *inputs = self->inputs;
     const value *weights = inputs[LAYER_WEIGHTS];
     TRY(expect_type(self, inputs[LAYER_BIAS], "the bias", LANNER_FLOAT32, error));
-    TRY(expect_elements(self, inputs[LAYER_BIAS], "the bias", weights->shape[channel_axis(self)],
-                        error));
+    if (inputs[LAYER_BIAS])
+        TRY(expect_elements(self, inputs[LAYER_BIAS], "the bias",
+                            weights->shape[channel_axis(self)], error));
     TRY(expect_type(self, inputs[LAYER_WEIGHT_ZERO], "the weights' zero point", weights->type,
                     error));
     TRY(expect_elements(self, inputs[LAYER_INPUT_ZERO], "the input's zero point", 1, error));
@@ -134,7 +135,8 @@ static lanner_status layer_reference(const operands *call, lanner_error *error) 
     for (size_t i = 0; i < weights->count; i++) {
         w[i] = (int32_t)read_integer(weights->type, call->inputs[LAYER_WEIGHTS], i);
         if (zeros)
-            w[i] -= (int32_t)read_integer(weights->type, zeros, channel_of(weights, axis, i));
+            w[i] -= (int32_t)read_integer(weights->type, zeros,
+                                          axis < 0 ? 0 : channel_of(weights, axis, i));
     }
     TRY(run_reference(&(operands){plain, (const void *[LAYER_INPUT_COUNT]){x, w}, (void *[]){sums},
                                   call->scratch},
@@ -167,6 +169,7 @@ static bool layer_keeps_items(const node *self) {
     }
 const operator_record quantized_convolution_operator = QUANTIZED_LAYER("QuantizedConvolution");
 const operator_record quantized_matmul_operator = QUANTIZED_LAYER("QuantizedMatMul");
+const operator_record byte_product_operator = QUANTIZED_LAYER("ByteMatMul");
 
 /* From 8-bit integers and their optional zero point, the same two as uint8. */
 static void expand_unsigned(builder *build, const node *self, value **outputs) {
@@ -183,6 +186,14 @@ static void expand_unsigned(builder *build, const node *self, value **outputs) {
 
 static const operator_record unsigned_operator = {
     .name = "Unsigned", .input_slots = 2, .required_inputs = 1, .expand = expand_unsigned};
+
+value *emit_byte_product(builder *build, value *const inputs[4]) {
+    value *shifted[2];
+    emit_node(build, &unsigned_operator, NULL, INPUTS(inputs[0], inputs[2]), shifted, 2);
+    value *taken[QUANTIZED_LAYER_INPUT_COUNT] = {
+        shifted[0], inputs[1], [LAYER_INPUT_ZERO] = shifted[1], [LAYER_WEIGHT_ZERO] = inputs[3]};
+    return emit(build, &byte_product_operator, NULL, taken, QUANTIZED_LAYER_INPUT_COUNT);
+}
 
 value *emit_quantized_layer(builder *build, const operator_record *op, const void *settings,
                             value *const inputs[QUANTIZED_LAYER_INPUT_COUNT]) {

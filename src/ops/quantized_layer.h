@@ -51,6 +51,12 @@ bool varies_by_channel(const value *numbers, const value *weights, int axis);
 value *emit_quantized_layer(builder *build, const operator_record *op, const void *settings,
                             value *const inputs[QUANTIZED_LAYER_INPUT_COUNT]);
 
+/* The int32 product of two tensors of bytes, of which a run supplies the second. Its inputs are
+ * those of a quantised layer, with no scale and one zero point for all the weights. */
+extern const operator_record byte_product_operator;
+/* From the two operands, and then their optional zero points, each of one element. */
+value *emit_byte_product(builder *build, value *const inputs[4]);
+
 /* A vector of `channels` from a constant that has so many elements, or one. */
 value *for_each_channel(builder *build, value *numbers, int64_t channels);
 

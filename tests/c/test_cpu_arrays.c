@@ -3,6 +3,7 @@
 #include "cpu_support.h"
 
 #include "ops/cumulate.h"
+#include "ops/quantized_layer.h"
 #include "ops/rank.h"
 #include "ops/reduce.h"
 #include "ops/sample.h"
@@ -45,12 +46,18 @@ static value *wide_product(builder *build) {
     return as_floats(build, emit(build, &matmul_operator, NULL, INPUTS(a, b)));
 }
 
-static value *thin_product(builder *build) {
-    const int64_t batch = pick(1, 3), rows = pick(1, 4), depth = pick(1, 40),
-                  columns = pick(16, 400);
-    value *a = random_input(build, SHAPE(batch, rows, depth));
-    value *b = random_input(build, SHAPE(pick(0, 1) ? batch : 1, depth, columns));
-    return emit(build, &matmul_operator, NULL, INPUTS(a, b));
+static value *byte_product(builder *build) {
+    const lanner_type types[] = {pick(0, 1) ? LANNER_UINT8 : LANNER_INT8,
+                                 pick(0, 1) ? LANNER_UINT8 : LANNER_INT8};
+    const int64_t rows = pick(1, pick(0, 4) ? 20 : 300), depth = pick(1, 70),
+                  columns = pick(1, 150);
+    const int64_t shapes[2][3] = {{pick(1, 2), rows, depth}, {pick(1, 2), depth, columns}};
+    value *inputs[4];
+    for (int i = 0; i < 2; i++) {
+        inputs[i] = integer_input(build, types[i], 0, 255, 3, shapes[i]);
+        inputs[2 + i] = pick(0, 2) ? integer_input(build, types[i], 0, 255, SHAPE(1)) : NULL;
+    }
+    return as_floats(build, emit_byte_product(build, inputs));
 }
 
 static value *short_rows(builder *build) {
@@ -85,11 +92,11 @@ static void typed_steps_match(void **state) {
     expect_tuned(arithmetic, WISH(0), 80, "mixed", 0);
     expect_tuned(totals, WISH(0), 40, NULL, 0);
     expect_tuned(wide_product, WISH(0), 20, "wide matmul", 0);
+    expect_tuned(byte_product, WISH(0), 30, "int8 matmul", 0);
 }
 
 static void steps_for_odd_shapes_match(void **state) {
     (void)state;
-    expect_tuned(thin_product, WISH(0), 20, "thin matmul", TOLERANCE);
     expect_tuned(short_rows, WISH(0), 80, "copy", 0);
     expect_tuned(short_lists, WISH(0), 20, "softmax", TOLERANCE);
     expect_tuned(samples, WISH(0), 20, "sample", TOLERANCE);

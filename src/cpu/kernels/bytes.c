@@ -118,3 +118,23 @@ void KERNEL(find_row_ranges)(const byte_conversion *job) {
         bounds[1] = vf32_max_of_lanes(most);
     }
 }
+
+void KERNEL(pack_byte_panel)(const byte_packing *job) {
+    const int64_t vectors = divide_up(job->columns, VF32_LANES);
+    const int32_t flip = job->is_unsigned ? (int32_t)0x80808080 : 0;
+    int32_t *panel = job->panel;
+    vi32 sums[WORD_BYTES] = {0};
+    for (int64_t k = 0; k < job->depth; k += WORD_BYTES) {
+        vi32 words[WORD_BYTES] = {0};
+        for (int64_t i = 0; i < MIN(job->depth - k, WORD_BYTES); i++)
+            words[i] = bytes_load(job->source + (k + i) * job->pitch, (size_t)job->columns) ^ flip;
+        bytes_interleave(words);
+        for (int64_t j = 0; j < vectors; j++, panel += VF32_LANES) {
+            const vi32 pairs = (vi32)(even_signed(words[j]) + odd_signed(words[j]));
+            sums[j] =
+                (vi32)((vu32)sums[j] + (vu32)(((vi32)((vu32)pairs << 16) >> 16) + (pairs >> 16)));
+            vi32_store(panel, words[j]);
+        }
+    }
+    memcpy(job->column_sums, sums, (size_t)vectors * sizeof *sums);
+}

@@ -55,6 +55,17 @@ DECLARE_DOT_VARIANTS(byte_kernel, slide_byte_channels);
 /* Vectors in the widest panel of multiply_bytes(). */
 DECLARE_VARIANTS(const int64_t, byte_tile_vectors);
 
+/* Makes a panel from rows of bytes, at run time. */
+typedef struct {
+    int32_t *panel, *column_sums; /* the second has room for whole vectors */
+    const uint8_t *source;
+    int64_t depth, columns, pitch;
+    bool is_unsigned; /* 128 is then taken from each */
+} byte_packing;
+
+typedef void byte_packing_kernel(const byte_packing *job);
+DECLARE_VARIANTS(byte_packing_kernel, pack_byte_panel);
+
 /* One tensor of a conversion. */
 typedef struct {
     void *data; /* NULL for an absent one */

@@ -250,7 +250,10 @@ static value *exact_product(const onnx_call *call, value *const *inputs) {
 /* NULL if the node has been deferred. */
 static value *integer_product(const onnx_call *call, value *const *inputs) {
     value *sums = integer_layer(call, &matmul_operator, &(matmul_settings){0}, inputs);
-    return sums || deferred(call) ? sums : exact_product(call, inputs);
+    if (sums || deferred(call)) return sums;
+    const bool is_supplied = !is_constant(inputs[1]) && is_byte(inputs[1]->type) &&
+                             is_single(inputs[2]) && is_single(inputs[3]);
+    return is_supplied ? emit_byte_product(call->build, inputs) : exact_product(call, inputs);
 }
 
 static value *integer_matmul(const onnx_call *call) {
