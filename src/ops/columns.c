@@ -68,10 +68,11 @@ static void add_column_row(const operands *call, const window *frame, const valu
                    (counts[back] > 1 ? frame->stride[axis] : 1);
     }
     const int64_t size = (int64_t)lanner_type_size(image->type);
-    for (int64_t plane = 0; plane < counts[2]; plane++) PICK(add_rows, call->isa)
-    (&(added_rows){image->type, (char *)call->outputs[0] + (target + plane * to[2]) * size,
-                   (const char *)call->inputs[0] + (source + plane * from[2]) * size, counts[1],
-                   counts[0], to[1], to[0], from[1]});
+    addition_kernel *const add = PICK(add_rows, call->isa);
+    for (int64_t plane = 0; plane < counts[2]; plane++)
+        add(&(added_rows){image->type, (char *)call->outputs[0] + (target + plane * to[2]) * size,
+                          (const char *)call->inputs[0] + (source + plane * from[2]) * size,
+                          counts[1], counts[0], to[1], to[0], from[1]});
 }
 
 static lanner_status fold_reference(const operands *call, lanner_error *error) {

@@ -98,15 +98,16 @@ static lanner_status reduce_reference(const operands *call, lanner_error *error)
     const total_run all = {call->scratch, part.type, (call->end - call->begin) * each};
     const accumulator identity = identity_of(function, part.type);
     for (int64_t i = 0; i < all.count; i++) all.totals[i] = identity;
+    join_kernel *const join = PICK(join_totals, call->isa);
     walker walk;
     for (bool more = first_run(&walk, part.rank, part.shape, arrays, 2); more;
          more = next_run(&walk)) {
         /* A part that is one column wide is walked down that column. */
         const int64_t length = walk.step[0] == 1 ? walk.length : 1;
-        for (int64_t i = 0; i < walk.length; i += length) PICK(join_totals, call->isa)
-        (&(total_run){all.totals + walk.offset[1] + i * walk.step[1], part.type, length},
-         (const char *)call->inputs[0] + (walk.offset[0] + i * walk.step[0]) * size,
-         reductions[function].step, walk.step[1] == 0);
+        for (int64_t i = 0; i < walk.length; i += length)
+            join(&(total_run){all.totals + walk.offset[1] + i * walk.step[1], part.type, length},
+                 (const char *)call->inputs[0] + (walk.offset[0] + i * walk.step[0]) * size,
+                 reductions[function].step, walk.step[1] == 0);
     }
     if (function == REDUCE_MEAN) divide_totals(&all, (int64_t)(part.count / output->count));
     PICK(store_totals, call->isa)(&all, (char *)call->outputs[0] + call->begin * each * size);

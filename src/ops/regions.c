@@ -86,12 +86,13 @@ static void take_largest_cells(const operands *call, int64_t first, index_range 
     const value *x = call->node->inputs[0];
     const total_run largest = {call->scratch, x->type, x->shape[3]};
     const int64_t bytes = largest.count * (int64_t)lanner_type_size(x->type);
+    join_kernel *const join = PICK(join_totals, call->isa);
     for (int64_t i = 0; i < largest.count; i++) largest.totals[i].real = -INFINITY;
     for (int64_t row = rows.begin; row < rows.end; row++)
         for (int64_t column = columns.begin; column < columns.end; column++)
-            PICK(join_totals, call->isa)
-    (&largest, (const char *)call->inputs[0] + (first + row * x->shape[2] + column) * bytes,
-     BINARY_MAX, false);
+            join(&largest,
+                 (const char *)call->inputs[0] + (first + row * x->shape[2] + column) * bytes,
+                 BINARY_MAX, false);
 }
 
 /* The same for the average of each channel that is the bin's own. */
@@ -120,9 +121,9 @@ static bool pool_cells(const operands *call, int64_t first, int64_t target, inde
     if (((const region_settings *)call->node->settings)->mode == REGION_WHOLE_CELLS)
         take_largest_cells(call, first, rows, columns);
     else average_cells(call, first, target, rows, columns);
-    PICK(store_totals, call->isa)
-    (&(total_run){call->scratch, y->type, y->shape[3]},
-     (char *)call->outputs[0] + target * y->shape[3] * (int64_t)lanner_type_size(y->type));
+    store_kernel *const store = PICK(store_totals, call->isa);
+    store(&(total_run){call->scratch, y->type, y->shape[3]},
+          (char *)call->outputs[0] + target * y->shape[3] * (int64_t)lanner_type_size(y->type));
     return true;
 }
 
