@@ -22,9 +22,8 @@ set(dot_flags_neon -march=armv8.2-a+dotprod)
 set(flags_avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mprfchw)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
-# Nothing unwinds through a kernel, and only its loops gain by alignment.
-set(small_kernels $<$<CONFIG:Release>:-fno-asynchronous-unwind-tables>
-                  $<$<C_COMPILER_ID:GNU>:-fno-align-jumps>)
+# Nothing unwinds through a kernel.
+set(small_kernels $<$<CONFIG:Release>:-fno-asynchronous-unwind-tables>)
 
 # No time is spent in these, so they are made small.
 file(GLOB_RECURSE cold_sources src/import/*.c src/vulkan/*.c)

@@ -61,6 +61,12 @@ value *random_convolution(builder *build) {
     value *x = random_image(build, &settings.window, groups * inputs);
     value *weights =
         (wish.computed_weights ? random_input : random_constant)(build, x->rank, shape);
+    /* Errors are judged beside the largest result, so a clip must not hide how large the sums are.
+     */
+    const double depth = (double)weights->count / (double)(groups * outputs);
+    if (depth > 100)
+        weights = emit_binary(build, BINARY_MULTIPLY, weights,
+                              scalar_constant(build, LANNER_FLOAT32, 0.25));
     value *bias = pick(0, 2) ? random_constant(build, SHAPE(groups * outputs)) : NULL;
     value *scale = pick(0, 1) ? random_constant(build, SHAPE(groups * outputs)) : NULL;
     return with_epilogue(build, emit(build, wish.op ? wish.op : &convolution_operator, &settings,
