@@ -5,7 +5,7 @@
 /* Fewer rows do not repay bringing the weights into the first-level cache. */
 #define LEAST_ROWS 6
 /* With fewer sums under way, each multiply-add would wait for the last. */
-#define LEAST_VECTORS 3
+#define LEAST_VECTORS 4
 #define SAMPLED_ROWS 3
 /* Cycles for one row of a span: for each vector's load, and for each vector's sum and the loop. */
 #define LOAD_CYCLES 0.55
