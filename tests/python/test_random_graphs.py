@@ -33,7 +33,9 @@ def assert_matches(found, expected):
 
 def runs(g):
     """The inputs and what the reference makes of them; for a model of one item, a batch too."""
-    reference = lanner.load(g.source, reference=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LANNER_ISA", "portable")  # some reference kernels have vector inner loops
+        reference = lanner.load(g.source, reference=True)
     feeds = [g.feeds]
     if all(x.shape[:1] == (1,) for x in g.feeds.values()):
         feeds.append({k: np.concatenate([noise(*x.shape), x, -x]) for k, x in g.feeds.items()})
