@@ -12,6 +12,16 @@
 /* Smaller weights stay in cache, where widening them would only cost time. */
 #define LEAST_WIDENED_FLOATS 65536
 
+#define WIDE_DILATION 6
+
+/* Some windows have far quicker forms that need floats; see steps/phases.c and steps/taps.c. */
+static bool needs_floats(const node *layer, const value *weights) {
+    if (layer->op != &convolution_operator || weights->rank != 4) return false;
+    const window *frame = &((const convolution_settings *)layer->settings)->window;
+    return frame->dilation[0] >= WIDE_DILATION ||
+           (frame->stride[0] > 1 && (weights->shape[2] - 1) / 2 >= frame->stride[0]);
+}
+
 bool choose_halves(arena *store, packing *job, const node *layer) {
     const cpu_target *target = job->target;
     const value *weights = job->weights;
@@ -20,7 +30,8 @@ bool choose_halves(arena *store, packing *job, const node *layer) {
         layer->op == &convolution_operator ? shape_product(weights->shape, 2, weights->rank) : 1;
     const int64_t channels = layout->depth / taps;
     if (channels % 2 || channels < LEAST_CHANNELS || layout->depth < LEAST_DEPTH ||
-        is_depthwise(target, layer) || (layer->op == &matmul_operator && weights->rank != 2))
+        is_depthwise(target, layer) || needs_floats(layer, weights) ||
+        (layer->op == &matmul_operator && weights->rank != 2))
         return true;
     layout->taps = taps;
     if (target->halves == BFLOAT_PAIRS) {
@@ -84,8 +95,9 @@ bool pack_halves(packing *job, range panels) {
         allocate_aligned((size_t)(float_offset(layout, panels.end) - first) * sizeof(float));
     if (!floats) return false;
     for (int64_t i = panels.begin; i < panels.end; i++)
-        pack_floats(job, job->weights->data, floats + (float_offset(layout, i) - first), i,
-                    (range){0, job->source.shape[job->source.rank - 2]});
+        if (!pack_floats(job, job->weights->data, floats + (float_offset(layout, i) - first), i,
+                         (range){0, job->source.shape[job->source.rank - 2]}))
+            job->has_special = true;
     half_kernel *narrow = PICK(narrow_panel, job->target->isa);
     convert_panels(narrow, layout, job->packed, panels, floats);
     if (job->balance.depth_factors) {

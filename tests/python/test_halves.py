@@ -34,9 +34,10 @@ LAYERS = [
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 @pytest.mark.parametrize(("kind", "shape", "kernel", "attributes"), LAYERS)
-def test_sums_keep_all_their_bits(precision, kind, shape, kernel, attributes):
+@pytest.mark.parametrize("threshold", [0, 1], ids=["dense", "mostly zeros"])
+def test_sums_keep_all_their_bits(precision, kind, shape, kernel, attributes, threshold):
     g = Graph()
-    x = g.input(data=coarse(*shape))
+    x = g.input(data=coarse(*shape) * (np.abs(noise(*shape, seed=2)) > threshold))
     y = g.Relu(getattr(g, kind)(x, coarse(*kernel, seed=1), **attributes))
     expected = lanner.load(g.bytes(y), reference=True).run(g.feeds)[y]
     for model in variants(g.bytes(y), precision=precision):
@@ -52,3 +53,12 @@ def test_weights_of_any_size_take_half_the_memory(precision, tolerance, size):
     for model in variants(g.bytes(y), precision=precision):
         assert_close(model.run(g.feeds)[y] / size, full.run(g.feeds)[y] / size, tolerance)
         assert model.describe().weight_bytes < 0.6 * full.describe().weight_bytes
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_zero_times_an_infinite_weight_is_nan(precision):
+    g, weights = Graph(), coarse(256, 300)
+    weights[7, 5] = np.inf
+    y = g.MatMul(g.input(data=np.zeros((20, 256), np.float32)), weights)
+    for model in variants(g.bytes(y), precision=precision):
+        assert np.isnan(model.run(g.feeds)[y][:, 5]).all()

@@ -11,7 +11,7 @@ typedef struct {
     double most_density; /* of the inputs that it is worth doing for; 0 for none */
     bool lists;          /* it has a lone row */
     int64_t taps, channels, most_vectors, tile_vectors;
-    size_t sums, marks, steps; /* where they lie in the scratch memory */
+    size_t widened, sums, marks, steps; /* where they lie in the scratch memory */
     marking_kernel *mark;
     sparse_kernel *multiply;
 } sparse_plan;

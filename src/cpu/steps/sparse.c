@@ -32,8 +32,8 @@ static double break_even(const weight_layout *layout, const sparse_plan *plan) {
 
 size_t plan_sparse(const cpu_target *target, int64_t taps, int64_t rows, product_plan *product) {
     const weight_layout *layout = &product->layout;
-    if (layout->format != FLOAT_WEIGHTS || !layout->is_finite || layout->groups > 1 ||
-        layout->vectors < LEAST_VECTORS || !target->sparse_vectors)
+    if ((layout->format != FLOAT_WEIGHTS && !is_widened(layout)) || !layout->is_finite ||
+        layout->groups > 1 || layout->vectors < LEAST_VECTORS || !target->sparse_vectors)
         return 0;
     sparse_plan plan = {.taps = taps,
                         .channels = layout->depth / taps,
@@ -41,7 +41,8 @@ size_t plan_sparse(const cpu_target *target, int64_t taps, int64_t rows, product
                         .tile_vectors = target->panel_columns / target->lanes,
                         .mark = PICK(mark_rows, target->isa),
                         .multiply = PICK(multiply_sparse, target->isa)};
-    const bool is_listed = rows == 1 && taps == 1 && layout->depth <= INT32_MAX &&
+    const bool is_listed = rows == 1 && taps == 1 && !is_widened(layout) &&
+                           layout->depth <= INT32_MAX &&
                            group_floats(layout) * (int64_t)sizeof(float) >= LEAST_LISTED_BYTES;
     /* An even number of taps would put a span's weights in a few sets of the cache. */
     const bool suits_spans = rows >= LEAST_ROWS && taps % 2 && plan.channels >= SPAN / 2;
@@ -50,7 +51,11 @@ size_t plan_sparse(const cpu_target *target, int64_t taps, int64_t rows, product
     if (plan.most_density < 0.1) return 0;
     rows = MIN(rows, product->block_rows);
     plan.lists = is_listed;
-    plan.sums = (size_t)round_up((int64_t)product->scratch_bytes, CACHE_LINE);
+    plan.widened = (size_t)round_up((int64_t)product->scratch_bytes, CACHE_LINE);
+    plan.sums =
+        plan.widened +
+        (product->widen ? (size_t)(SPAN * taps * plan.most_vectors * layout->lanes) * sizeof(float)
+                        : 0);
     plan.marks = plan.sums + (size_t)(rows * MOST_SPARSE_VECTORS * layout->lanes) * sizeof(float);
     plan.steps = plan.marks + (size_t)(rows * taps * span_count(&plan)) * sizeof(span_mark);
     product->sparse = plan;
@@ -105,6 +110,7 @@ static marked_set mark_set(const product_plan *product, const task *work, row_se
 /* The panels that are multiplied together. */
 typedef struct {
     panel_group group;
+    int64_t numbers[MOST_SPARSE_PANELS]; /* of the group's panels */
     range columns;
     int64_t end; /* the panel after them */
 } strip;
@@ -132,7 +138,8 @@ static strip first_strip(const product_plan *product, const float *weights, rang
             if (is_wide != (panel_width(layout, columns) == plan->tile_vectors * layout->lanes))
                 continue;
             group->weights[group->wide + group->narrow] =
-                weights + panel_offset(layout, 0, columns.begin);
+                weights + stored_words(layout, panel_offset(layout, 0, columns.begin));
+            result.numbers[group->wide + group->narrow] = panel;
             group->columns[group->wide + group->narrow] = columns.begin - start;
             ++*(is_wide ? &group->wide : &group->narrow);
         }
@@ -155,7 +162,7 @@ static void multiply_span(const product_plan *product, const marked_set *set, sp
     const int panels = next.group ? next.group->wide + next.group->narrow : 0;
     const span_mark *marks = set->marks + (tap * span_count(plan) + span) * count;
     float *sums = job.sums + set->first * width;
-    job.first_step = span * SPAN * plan->taps + tap;
+    job.first_step = (product->widen ? 0 : span * SPAN * plan->taps) + tap;
     job.continues = tap || span;
     if (tap + 1 < plan->taps || span + 1 < span_count(plan)) job.output = NULL;
     for (int i = 0; i < MAX(panels, 1); i++) {
@@ -166,7 +173,8 @@ static void multiply_span(const product_plan *product, const marked_set *set, sp
         job.sums = sums + part.begin * width;
         job.first_output = part.begin;
         if (panels) {
-            const int64_t floats = (plan->tile_vectors - (i >= next.group->wide)) * lanes;
+            const int64_t floats = stored_words(
+                &product->layout, (plan->tile_vectors - (i >= next.group->wide)) * lanes);
             job.upcoming = (const char *)(next.group->weights[i] + next.steps.begin * floats);
             job.upcoming_bytes = range_length(next.steps) * floats * (int64_t)sizeof(float);
         }
@@ -195,8 +203,24 @@ static sparse_product describe_strip(const product_plan *product, const task *wo
                                 scaling ? scaling->column_factors + here->columns.begin : NULL};
 }
 
-static void multiply_strip(const product_plan *product, const task *work, const marked_set *sets,
-                           int set_count, const strip *here, const strip *following) {
+/* Some steps of a strip of 16-bit weights, as a group of floats in the scratch memory. */
+static panel_group widen_steps(const product_plan *product, const task *work, const float *weights,
+                               const strip *here, range steps) {
+    panel_group widened = here->group;
+    float *floats = (float *)((char *)work->scratch + product->sparse.widened);
+    for (int i = 0; i < widened.wide + widened.narrow; i++) {
+        const half_panel part =
+            describe_halves(&product->layout, weights, here->numbers[i], steps, floats);
+        product->widen(&part);
+        widened.weights[i] = floats;
+        floats += part.rows * part.width;
+    }
+    return widened;
+}
+
+static void multiply_strip(const product_plan *product, const task *work, const float *weights,
+                           const marked_set *sets, int set_count, const strip *here,
+                           const strip *following) {
     const sparse_plan *plan = &product->sparse;
     const weight_layout *layout = &product->layout;
     panel_product outputs[MOST_ROW_SETS];
@@ -205,6 +229,12 @@ static void multiply_strip(const product_plan *product, const task *work, const 
     sparse_product job = describe_strip(product, work, here);
     const int64_t spans = span_count(plan), span_steps = SPAN * plan->taps;
     for (int64_t span = 0; span < spans; span++) {
+        const panel_group in_use =
+            !product->widen ? here->group
+                            : widen_steps(product, work, weights, here,
+                                          (range){span * span_steps,
+                                                  MIN((span + 1) * span_steps, layout->depth)});
+        job.group = &in_use;
         const int64_t first = (span + 1) % spans * span_steps;
         const range later = {first, MIN(first + span_steps, layout->depth)};
         for (int64_t tap = 0; tap < plan->taps; tap++) {
@@ -269,7 +299,8 @@ bool multiply_sparse_block(const product_plan *product, const task *work, const 
     strip here = first_strip(product, weights, work->columns);
     while (range_length(here.columns)) {
         const strip following = first_strip(product, weights, (range){here.end, work->columns.end});
-        multiply_strip(product, work, marked, set_count, &here, fetches ? &following : NULL);
+        multiply_strip(product, work, weights, marked, set_count, &here,
+                       fetches ? &following : NULL);
         here = following;
     }
     return true;
