@@ -4,7 +4,7 @@
 #   make run     classify some digits
 #   make dist    an sdist and a wheel in dist/
 #   make test    every check; each of STAGES is a target too
-#   make fuzz    fuzz each parser for FUZZ_SECONDS; `make fuzz-npy` fuzzes one
+#   make fuzz    fuzz each parser, and failed allocations, for FUZZ_SECONDS; or one: `make fuzz-npy`
 #   make bench   race other engines on MODELS, with the options in RACE
 #   make format  reformat the code
 

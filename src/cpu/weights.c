@@ -192,7 +192,7 @@ view layer_weights(lowering *lower, const node *layer, weight_layout *layout) {
         *job = described;
         if (!job->weights->data) return add_packing_step(lower, job);
         job->packed = build_array(lower->build, 1, size_sum(packed_bytes(layout), CACHE_LINE));
-        job->packed += job->packed ? -(uintptr_t)job->packed % CACHE_LINE / sizeof(float) : 0;
+        if (job->packed) job->packed += -(uintptr_t)job->packed % CACHE_LINE / sizeof(float);
         const range panels = {0, job->packed ? layout->groups * layout->panels : 0};
         if (layout->format == BYTE_WEIGHTS && reserve_byte_sums(lower->build->memory, job))
             pack_bytes(job, panels);

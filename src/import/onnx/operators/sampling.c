@@ -57,7 +57,7 @@ static value *affine_grid(const onnx_call *call) {
     }
     for (int axis = 0; axis <= axes; axis++) shape[axis] = image.shape[axis ? axis + 1 : 0];
     shape[axes + 1] = axes;
-    return reshape(call, sum, axes + 2, shape);
+    return sum ? reshape(call, sum, axes + 2, shape) : NULL;
 }
 
 static value *deformed_convolution(const onnx_call *call) {
