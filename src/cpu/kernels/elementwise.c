@@ -56,7 +56,7 @@ INLINE vf32 unary_vector(unary_function function, vf32 x, vf32 alpha, vf32 beta)
     case UNARY_HARD_SIGMOID: return vf32_clip(vf32_fma(x, alpha, beta), zero, one);
     case UNARY_HARD_SWISH: return x * vf32_clip(vf32_fma(x, alpha, beta), zero, one);
     case UNARY_SIGMOID: return vf32_sigmoid(x);
-    case UNARY_SWISH: return x / (1 + vf32_exp(-x));
+    case UNARY_SWISH: return x / logistic_divisor(x);
     case UNARY_TANH: return vf32_tanh(x);
     case UNARY_MISH: {
         /* tanh(log(1 + e)) = n / (n + 2), with n = e (e + 2). */
@@ -65,8 +65,8 @@ INLINE vf32 unary_vector(unary_function function, vf32 x, vf32 alpha, vf32 beta)
     }
     case UNARY_GELU: return vf32_gelu(x);
     case UNARY_GELU_TANH: /* (1 + tanh u) / 2 = sigmoid(2 u) */
-        return x / (1 + vf32_exp(x * vf32_fma(x * x, vf32_splat(-0.0713548163f),
-                                              vf32_splat(-1.59576912f))));
+        return x / logistic_divisor(
+                       x * vf32_fma(x * x, vf32_splat(0.0713548163f), vf32_splat(1.59576912f)));
     case UNARY_ELU: return vf32_select(x < 0, alpha * vf32_expm1(vf32_min(zero, x)), x);
     case UNARY_SOFTPLUS: return vf32_max(zero, x) + vf32_log1p(vf32_exp(-vf32_abs(x)));
     case UNARY_SOFTSIGN: return x / (1 + vf32_abs(x));

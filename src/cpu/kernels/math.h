@@ -32,15 +32,33 @@ INLINE vf32 polynomial(vf32 x, const float *coefficients, int count) {
     return sum;
 }
 
-/* Splits x as n ln 2 + r, and gives exp(r) - 1 as r times the result. */
-INLINE vf32 reduce_exponent(vf32 x, vf32 *n, vf32 *r) {
+/* With x = n ln 2 + r, gives exp(r) - 1 as r times the result. */
+INLINE vf32 exponent_ratio(vf32 x, vf32 n, vf32 *r) {
     /* A minimax fit of (exp(r) - 1) / r within ln 2 / 2 of zero. */
     static const float fit[] = {0.0013948592f, 0.00836915593f, 0.0416662405f,
                                 0.166665052f,  0.5f,           1};
-    *n = vf32_round(x * 1.44269504f);
+
     /* ln 2 in two parts, the first so short that its product with n is exact. */
-    *r = vf32_fma(*n, vf32_splat(2.12194440e-4f), vf32_fma(*n, vf32_splat(-0.693359375f), x));
+    *r = vf32_fma(n, vf32_splat(2.12194440e-4f), vf32_fma(n, vf32_splat(-0.693359375f), x));
     return polynomial(*r, fit, 6);
+}
+
+INLINE vf32 reduce_exponent(vf32 x, vf32 *n, vf32 *r) {
+    *n = vf32_round(x * 1.44269504f);
+    return exponent_ratio(x, *n, r);
+}
+
+/* 1 + exp(-x). The sum hides an underflow, and an overflow a little early only loses a reciprocal
+ * that would be denormal. So one power of two does. */
+INLINE vf32 logistic_divisor(vf32 x) {
+    /* Adding this rounds, and leaves the biased exponent in the low bits. */
+    const float shift = 0x1.8p23f + 127;
+    const vf32 bounded = vf32_clip(-x, vf32_splat(-87), vf32_splat(89)),
+               shifted = vf32_fma(bounded, vf32_splat(1.44269504f), vf32_splat(shift));
+    vf32 r;
+    const vf32 ratio = exponent_ratio(bounded, shifted - shift, &r);
+    return vf32_fma(vf32_fma(ratio, r, vf32_splat(1)), (vf32)(((vi32)shifted & 0xff) << 23),
+                    vf32_splat(1));
 }
 
 INLINE vf32 vf32_exp(vf32 x) {
@@ -118,7 +136,7 @@ INLINE vf32 log1p_of_double(vf32 t, vf32 u) {
            vf32_select(is_large, vf32_splat((float)M_LN2), (vf32){0});
 }
 
-INLINE vf32 vf32_sigmoid(vf32 x) { return 1 / (1 + vf32_exp(-x)); }
+INLINE vf32 vf32_sigmoid(vf32 x) { return 1 / logistic_divisor(x); }
 
 INLINE vf32 vf32_tanh(vf32 x) {
     const vf32 t = vf32_expm1(vf32_min(vf32_splat(20), 2 * vf32_abs(x)));
