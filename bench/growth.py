@@ -151,7 +151,7 @@ def time_file(path: Path, feeds: Feeds) -> list[float]:
         path,
         path.with_name("x.npy"),
     ]
-    command = partial(subprocess.run, words, check=True, stdout=subprocess.DEVNULL)
+    command = partial(subprocess.run, words, check=True, capture_output=True)
     return [load, first, seconds(partial(models[0].run, feeds), 5), seconds(command, 2)]
 
 
