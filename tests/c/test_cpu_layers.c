@@ -87,8 +87,8 @@ static void windows_over_much_padding_match(void **state) {
     for (int rank = 1; rank <= 3; rank++)
         expect_tuned(random_convolution,
                      WISH(.inputs = rank == 1 ? 530 : 65, .outputs = 51, .groups = 1, .kernel = 3,
-                          .stride = 2, .dilation = 7 - rank, .side = 1, .rank = rank,
-                          .pads_fully = true),
+                          .stride = 2, .dilation = rank == 1 ? 70 : 8 - rank, .side = 1,
+                          .rank = rank, .pads_fully = true),
                      3, "taps", WINOGRAD_TOLERANCE);
 }
 

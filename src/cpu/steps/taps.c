@@ -6,6 +6,9 @@
 /* Each tap adds to the output in memory, which many channels repay. */
 #define LEAST_CHANNELS 64
 #define MOST_INSIDE 0.72
+/* With fewer pixels the weights' way from memory decides, and a tap's lie apart from each other. */
+#define FEW_PIXELS 64
+#define MOST_INSIDE_OF_FEW 0.2
 #define BLOCK_ROWS 192
 
 typedef struct {
@@ -31,7 +34,8 @@ double share_inside(const node *layer, const geometry *shape) {
         }
         share *= (double)count / (double)shape->kernel[axis] / (double)shape->output[axis];
     }
-    return share <= MOST_INSIDE ? share : 1;
+    const bool are_few = layer->outputs[0]->shape[0] * pixel_count(shape->output) < FEW_PIXELS;
+    return share <= (are_few ? MOST_INSIDE_OF_FEW : MOST_INSIDE) ? share : 1;
 }
 
 /* Lists the rows that have this tap, and where its input is for each. */
