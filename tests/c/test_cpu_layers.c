@@ -61,11 +61,11 @@ static void winograd_takes_other_windows(void **state) {
                                 .dilation = kernel / 2,
                                 .side = 100,
                                 .rank = 1};
-        expect_tuned(random_convolution, wished, 2, "winograd 8x1", WINOGRAD_TOLERANCE);
+        expect_tuned(random_convolution, wished, 2, "winograd line", WINOGRAD_TOLERANCE);
         wished.rank = 2;
         wished.side = 11;
         wished.is_thin = true;
-        expect_tuned(random_convolution, wished, 3, "winograd 8x1", WINOGRAD_TOLERANCE);
+        expect_tuned(random_convolution, wished, 3, "winograd line", WINOGRAD_TOLERANCE);
     }
     for (int64_t dilation = 2; dilation <= 3; dilation++)
         expect_tuned(random_convolution,

@@ -149,7 +149,7 @@ INLINE void transform_input_block(const winograd_block *given, int side) {
     }
 }
 
-static void transform_linear_inputs(const winograd_block *given) {
+INLINE void transform_linear_inputs(const winograd_block *given, int side) {
     const winograd_block block = *given;
     const int64_t line = block.pixel_pitch * block.steps.down;
     for (int64_t i = 0; i < block.tile_count; i++) {
@@ -158,14 +158,14 @@ static void transform_linear_inputs(const winograd_block *given) {
             const size_t lanes = lanes_at(channel, block.channels);
             vf32 cells[MAX_WINOGRAD_SIDE], result[MAX_WINOGRAD_SIDE];
             UNROLL
-            for (int y = 0; y < MAX_WINOGRAD_SIDE; y++)
+            for (int y = 0; y < side; y++)
                 cells[y] =
                     y >= tile.top && y < tile.bottom
                         ? vf32_load_partial(block.input + (tile.input + y * line + channel), lanes)
                         : (vf32){0};
-            transform_input_line(cells, result, MAX_WINOGRAD_SIDE);
+            transform_input_line(cells, result, side);
             UNROLL
-            for (int y = 0; y < MAX_WINOGRAD_SIDE; y++)
+            for (int y = 0; y < side; y++)
                 vf32_store(block.transformed + y * block.position_pitch + i * block.tile_pitch +
                                channel,
                            result[y]);
@@ -174,7 +174,8 @@ static void transform_linear_inputs(const winograd_block *given) {
 }
 
 void KERNEL(transform_inputs)(const winograd_block *block) {
-    if (block->is_linear) transform_linear_inputs(block);
+    if (block->is_linear && block->side == 6) transform_linear_inputs(block, 6);
+    else if (block->is_linear) transform_linear_inputs(block, 8);
     else if (block->side == 4) transform_input_block(block, 4);
     else if (block->side == 6) transform_input_block(block, 6);
     else if (block->side == 7) transform_input_block(block, 7);

@@ -8,14 +8,15 @@
 
 #define MAX_WINOGRAD_SIDE 8
 
-/* The forms that there are transforms for. */
+/* The forms that there are transforms for. Along one axis, a side of 8 would save a kernel of 3
+ * little, and round twice as badly. */
 typedef struct {
     int side, kernel;
     bool is_linear;
 } winograd_form;
 #define FORM_COUNT 10
 static const winograd_form forms[FORM_COUNT] = {{4, 3},       {6, 3},      {7, 3}, {8, 3},
-                                                {8, 4},       {6, 5},      {8, 5}, {8, 3, true},
+                                                {8, 4},       {6, 5},      {8, 5}, {6, 3, true},
                                                 {8, 5, true}, {8, 7, true}};
 
 static inline bool is_form(int i, int side, int64_t kernel, bool is_linear) {

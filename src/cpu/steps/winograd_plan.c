@@ -203,7 +203,7 @@ bool winograd_steps(lowering *lower, const node *layer, const geometry *stated) 
     const method chosen = choose_method(&found);
     if (!chosen.side) return false;
 
-    static const char *const names[] = {[1] = "winograd 8x1",
+    static const char *const names[] = {[1] = "winograd line",
                                         [4] = "winograd 4x4",
                                         [6] = "winograd 6x6",
                                         "winograd 7x7",
