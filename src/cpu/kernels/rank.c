@@ -1,4 +1,5 @@
-/* Finds each result by a pass of its own, which has no branch that depends on the data. */
+/* Finds each of a few results by a pass of its own, and many by a sieve. Both have few branches
+ * that depend on the data. */
 #include "cpu/kernels/rank.h"
 
 #include "base/simd/simd.h"
@@ -81,4 +82,85 @@ void KERNEL(select_top)(const rank_lists *given, const top_settings *top) {
         for (int64_t i = 0; lists.values && i < lists.lists; i++)
             lists.values[place * lists.step + i] = lists.input[indices[i] * lists.step + i];
     }
+}
+
+/* Elements that may yet be among the best, in their first order. */
+typedef struct {
+    int32_t *keys, *indices;
+    int64_t count;
+} candidates;
+
+static int64_t count_from(const candidates *held, int32_t least) {
+    vi32 counts = {0};
+    for (int64_t i = 0; i < held->count; i += VF32_LANES)
+        counts -= vi32_load(held->keys + i) >= least;
+    UNROLL
+    for (int distance = VF32_LANES / 2; distance; distance /= 2)
+        counts += (vi32)vf32_swap((vf32)counts, distance);
+    return counts[0];
+}
+
+/* Keeps the best `wanted`, by a search for the key that parts them from the rest. Returns that key,
+ * which no later element need be kept for equalling. */
+static int32_t keep_best(candidates *held, int64_t wanted) {
+    vi32_store(held->keys + held->count, vi32_splat(INT32_MIN));
+    int64_t low = -INFINITY_BITS - 2, high = INFINITY_BITS + 2, above = 0;
+    for (int64_t found = held->count; high - low > 1 && found != wanted;) {
+        const int64_t middle = low + (high - low) / 2;
+        found = count_from(held, (int32_t)middle);
+        if (found >= wanted) low = middle;
+        else high = middle, above = found;
+    }
+    int64_t kept = 0, ties = wanted - above;
+    for (int64_t i = 0; i < held->count; i++) {
+        const int32_t key = held->keys[i];
+        held->keys[kept] = key, held->indices[kept] = held->indices[i];
+        kept += key == low ? ties-- > 0 : key > low;
+    }
+    held->count = kept;
+    return (int32_t)low;
+}
+
+/* A candidate's place is the number of those that are better. */
+static void place_candidates(const candidates *held, const rank_lists *row) {
+    for (int64_t first = 0; first < held->count; first += VF32_LANES) {
+        const vi32 keys = vi32_load(held->keys + first);
+        const int64_t lanes = (int64_t)lanes_at(first, held->count);
+        vi32 places = {0};
+        for (int64_t i = 0; i < first; i++) places -= held->keys[i] >= keys;
+        for (int32_t i = 0; i < lanes; i++)
+            places -= held->keys[first + i] - (i < vi32_lane_numbers()) > keys;
+        for (int64_t i = first + lanes; i < held->count; i++) places -= held->keys[i] > keys;
+        for (int64_t i = 0; i < lanes; i++) {
+            const int32_t index = held->indices[first + i];
+            row->indices[places[i]] = index;
+            if (row->values) row->values[places[i]] = row->input[index];
+        }
+    }
+}
+
+void KERNEL(sift_top)(const rank_lists *given, const top_settings *top) {
+    const rank_lists row = *given;
+    const int32_t flip = top->smallest ? -1 : 0;
+    const int64_t capacity = sieve_capacity(top->count), room = capacity - 2 * VF32_LANES;
+    candidates held = {row.scratch, (int32_t *)row.scratch + capacity, MIN(row.size, room)};
+    int64_t at = 0;
+    for (; at < held.count; at += VF32_LANES) {
+        const vf32 x = vf32_load_partial(row.input + at, lanes_at(at, row.size));
+        vi32_store(held.keys + at, keys_of(x, flip));
+        vi32_store(held.indices + at, vi32_lane_numbers() + (int32_t)at);
+    }
+    while (held.count > top->count) {
+        const int32_t bound = keep_best(&held, top->count);
+        for (; at < row.size && held.count < room; at += VF32_LANES) {
+            const size_t lanes = lanes_at(at, row.size);
+            const vi32 keys = keys_of(vf32_load_partial(row.input + at, lanes), flip);
+            for (unsigned bits = vi32_bits(keys > bound) & ((1u << lanes) - 1); bits;
+                 bits &= bits - 1) {
+                held.keys[held.count] = keys[__builtin_ctz(bits)];
+                held.indices[held.count++] = (int32_t)at + __builtin_ctz(bits);
+            }
+        }
+    }
+    place_candidates(&held, &row);
 }

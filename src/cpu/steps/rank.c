@@ -1,13 +1,14 @@
-/* ArgMax, ArgMin and a short TopK of floats, along rows or down a vector of columns at a time. */
+/* ArgMax, ArgMin and TopK of floats, along rows or down a vector of columns at a time. */
 #include "cpu/kernels/rank.h"
 
 #include "cpu/steps/flat.h"
 #include "cpu/steps/steps.h"
 
-/* Beyond so many results, the reference kernel's heap is faster than a pass for each, unless
- * a pass is at most so many vectors. */
+/* Beyond so many results a sieve is faster than a pass for each, unless a pass is at most so many
+ * vectors. Beyond so many vectors of results, the reference kernel's heap is faster still. */
 #define MOST_PASSES 8
 #define SHORT_PASS 24
+#define MOST_SIFTED 64
 #define SHORT_LIST 12
 
 enum { INPUT, VALUES, INDICES, OPERAND_COUNT };
@@ -34,7 +35,8 @@ static lanner_status run_top(const task *work) {
             (int64_t *)work->data[INDICES] + (outer * self->pitches[INDICES] + first),
             self->size,
             self->inner,
-            MIN(self->inner - first, self->lanes)};
+            MIN(self->inner - first, self->lanes),
+            work->scratch};
         self->select(&lists, self->top);
         first += self->lanes;
         if (first >= self->inner) first = 0, outer++;
@@ -55,6 +57,16 @@ static step *add_rows(lowering *lower, const node *self, top_step *settings, axi
     }
     added->cell_cost = vector_cost(lower, settings->size, 4) + 40;
     return added;
+}
+
+static void add_sieve(lowering *lower, const node *self, top_step *settings, axis_order order) {
+    const int64_t count = settings->top->count;
+    settings->select = PICK(sift_top, lower->target->isa);
+    step *added = add_rows(lower, self, settings, order);
+    if (!added) return;
+    added->report.kernel = "sieve";
+    added->cell_cost += 1000 + vector_cost(lower, count, (double)count);
+    added->scratch_bytes = 2 * (size_t)sieve_capacity(count) * sizeof(int32_t);
 }
 
 static step *add_columns(lowering *lower, const node *self, top_step *settings, int64_t inner) {
@@ -101,8 +113,11 @@ bool top_steps(lowering *lower, const node *self) {
     const int64_t size = input->shape[top->axis], lanes = lower->target->lanes,
                   inner = shape_product(input->shape, top->axis + 1, input->rank);
     const bool suits_passes =
-        top->count <= MOST_PASSES || (size <= SHORT_PASS * lanes && top->count <= size / 2);
-    if (input->type != LANNER_FLOAT32 || !suits_passes || size > INT32_MAX - lanes) return false;
+        top->count <= MOST_PASSES ||
+        (size <= SHORT_PASS * lanes && top->count <= MIN(size / 2, 2 * MOST_PASSES));
+    if (input->type != LANNER_FLOAT32 || top->count > MOST_SIFTED * lanes ||
+        size > INT32_MAX - lanes)
+        return false;
     top_step *settings = BUILD_NEW(lower->build, top_step, 1);
     if (!settings) return true;
     *settings = (top_step){top,   PICK(select_top, lower->target->isa), size, 1,
@@ -110,6 +125,11 @@ bool top_steps(lowering *lower, const node *self) {
     const view found = view_of(lower, input);
     const axis_order order = order_of(&found);
     const bool is_innermost = order.axes[input->rank - 1] == top->axis;
+    if (!suits_passes) {
+        add_sieve(lower, self, settings,
+                  is_innermost ? order : order_with_last(input->rank, top->axis));
+        return true;
+    }
     const bool is_short = size <= SHORT_LIST && (int64_t)input->count >= size * lanes &&
                           (is_innermost || inner < lanes / 2);
     step *added = is_short       ? add_short_lists(lower, self, settings)
