@@ -47,10 +47,9 @@ typedef struct {
 
 size_t suppression_scratch_bytes(size_t count) { return (count / BLOCK + 1) * sizeof(box_block); }
 
-static bool overlaps(const box_block *kept, size_t count, scored_box box, float area,
-                     float threshold) {
+static bool overlaps(const box_block *kept, scored_box box, float area, float threshold) {
     int found = 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < BLOCK; i++) {
         const float width = MIN(box.right, kept->right[i]) - MAX(box.left, kept->left[i]);
         const float height = MIN(box.bottom, kept->bottom[i]) - MAX(box.top, kept->top[i]);
         const float shared = width * height;
@@ -64,9 +63,9 @@ bool keep_box(scored_box box, size_t kept, float threshold, void *scratch) {
     const float area = (box.right - box.left) * (box.bottom - box.top);
     box_block *blocks = scratch, *last = &blocks[kept / BLOCK];
     const size_t slot = kept % BLOCK;
-    for (const box_block *block = blocks; block < last; block++)
-        if (overlaps(block, BLOCK, box, area, threshold)) return false;
-    if (overlaps(last, slot, box, area, threshold)) return false;
+    if (!slot) *last = (box_block){0}; /* a box of no width overlaps nothing */
+    for (const box_block *block = blocks; block < last + (slot > 0); block++)
+        if (overlaps(block, box, area, threshold)) return false;
     last->left[slot] = box.left;
     last->top[slot] = box.top;
     last->right[slot] = box.right;

@@ -1,6 +1,7 @@
 /* The records of Col2Im and of MaxPool's indices. */
 #include "ops/columns.h"
 
+#include "base/simd/simd.h"
 #include "ops/checks.h"
 #include "ops/kernels/totals.h"
 
@@ -123,6 +124,26 @@ INLINE int64_t best_cell(lanner_type type, const void *x, int64_t map,
     return best - map;
 }
 
+/* The same for a vector's worth of float32 maps, `area` apart. */
+static vi32 best_cells(const float *x, int64_t area, const placed_window *placed) {
+    const int64_t *counts = placed->counts, *steps = placed->steps;
+    vi32 best = vi32_splat((int32_t)placed->first);
+    vf32 largest = {0};
+    UNROLL
+    for (int map = 0; map < VF32_LANES; map++) largest[map] = x[map * area + placed->first];
+    for (int64_t k = 0; k < counts[0]; k++)
+        for (int64_t j = 0; j < counts[1]; j++)
+            for (int64_t i = 0; i < counts[2]; i++) {
+                const int64_t cell = placed->first + k * steps[0] + j * steps[1] + i * steps[2];
+                vf32 next = {0};
+                UNROLL
+                for (int map = 0; map < VF32_LANES; map++) next[map] = x[map * area + cell];
+                best = vi32_select(next > largest, vi32_splat((int32_t)cell), best);
+                largest = vf32_select(next > largest, next, largest);
+            }
+    return best;
+}
+
 static int64_t column_major_cell(const value *image, int64_t cell) {
     int64_t turned = 0;
     for (int axis = image->rank - 1; axis >= 2; cell /= image->shape[axis--])
@@ -136,16 +157,26 @@ static lanner_status pool_index_reference(const operands *call, lanner_error *er
     const value *input = call->node->inputs[0], *output = call->node->outputs[0];
     const int64_t count = shape_product(output->shape, 2, output->rank),
                   area = shape_product(input->shape, 2, input->rank);
+    const bool suits_vectors =
+        input->type == LANNER_FLOAT32 && area <= INT32_MAX && !settings->column_major;
     for (int64_t i = 0; i < count; i++) {
         placed_window placed;
         const bool has_cells = place_window(&settings->pool.window, input, output, i, &placed);
-        for (int64_t map = call->begin; map < call->end; map++) {
+        int64_t map = call->begin, *indices = (int64_t *)call->outputs[0] + i;
+        for (; has_cells && suits_vectors && map + VF32_LANES <= call->end; map += VF32_LANES) {
+            const vi32 cells =
+                best_cells((const float *)call->inputs[0] + map * area, area, &placed);
+            UNROLL
+            for (int j = 0; j < VF32_LANES; j++)
+                indices[(map + j) * count] = (map + j) * area + cells[j];
+        }
+        for (; map < call->end; map++) {
             int64_t cell = !has_cells ? -1
                            : input->type == LANNER_FLOAT32
                                ? best_cell(LANNER_FLOAT32, call->inputs[0], map * area, &placed)
                                : best_cell(input->type, call->inputs[0], map * area, &placed);
             if (settings->column_major && cell >= 0) cell = column_major_cell(input, cell);
-            ((int64_t *)call->outputs[0])[map * count + i] = cell < 0 ? -1 : map * area + cell;
+            indices[map * count] = cell < 0 ? -1 : map * area + cell;
         }
     }
     return LANNER_OK;

@@ -1,6 +1,7 @@
 /* The records of NonZero, Unique and NonMaxSuppression. */
 #include "ops/selection.h"
 
+#include "base/simd/simd.h"
 #include "ops/boxes.h"
 #include "ops/checks.h"
 #include "ops/movement.h"
@@ -160,6 +161,22 @@ static scored_box read_box(const float *box, bool centred) {
         0, 0, MIN(box[1], box[3]), MIN(box[0], box[2]), MAX(box[1], box[3]), MAX(box[0], box[2])};
 }
 
+/* Inverted, so that the best box is the heap's root. Only those that are looked at get sorted. */
+static size_t list_candidates(const float *scores, int64_t count, const float *least,
+                              ranked *heap) {
+    size_t found = 0;
+    for (int64_t at = 0; at < count; at += VF32_LANES) {
+        const size_t lanes = lanes_at(at, count);
+        unsigned bits = (1u << lanes) - 1;
+        if (least) bits &= vi32_bits(vf32_load_partial(scores + at, lanes) > *least);
+        for (; bits; bits &= bits - 1) {
+            const int64_t i = at + __builtin_ctz(bits);
+            heap[found++] = (ranked){~order_key(LANNER_FLOAT32, scores, i), -i};
+        }
+    }
+    return found;
+}
+
 static lanner_status suppression_reference(const operands *call, lanner_error *error) {
     (void)error;
     const suppression_settings *settings = call->node->settings;
@@ -172,12 +189,7 @@ static lanner_status suppression_reference(const operands *call, lanner_error *e
         const int64_t item = list / shape[1];
         const float *scores = (const float *)call->inputs[1] + list * count;
         const float *boxes = (const float *)call->inputs[0] + item * count * 4;
-        size_t left = 0, kept = 0;
-        /* Inverted, so that the best box is the heap's root. Only those that are looked at get
-         * sorted. */
-        for (int64_t i = 0; i < count; i++)
-            if (!least || scores[i] > *least)
-                heap[left++] = (ranked){~order_key(LANNER_FLOAT32, scores, i), -i};
+        size_t left = list_candidates(scores, count, least, heap), kept = 0;
         make_heap(heap, left);
         while (left && kept < (size_t)settings->most) {
             const int64_t index = -pop_worst(heap, left--).index;

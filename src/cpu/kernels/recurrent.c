@@ -87,16 +87,15 @@ INLINE void update_each(const recurrent_items *work, int64_t row, cell_update up
     for (int64_t item = 0; item < work->items; item++)
         for (int64_t i = 0; i < size.cell; i += VF32_LANES) {
             const int64_t at = item * size.cell + i;
-            const cell_part part = {
-                work->gates + (row + item * size.item_rows) * size.gates + i,
-                work->scratch + item * size.gates + i,
-                hidden + at,
-                update == LSTM ? work->cell + at : NULL,
-                spare_rows(work) + at,
-                size.cell,
-                lanes_at(i, size.cell),
-                is_usual ? NULL : work->settings,
-                !is_usual && update == LSTM && work->peepholes ? work->peepholes + i : NULL};
+            const cell_part part = {work->gates + (row + item * size.item_rows) * size.gates + i,
+                                    work->scratch + item * size.gates + i,
+                                    hidden + at,
+                                    update == LSTM ? work->cell + at : NULL,
+                                    spare_rows(work) + at,
+                                    size.cell,
+                                    lanes_at(i, size.cell),
+                                    is_usual ? NULL : work->settings,
+                                    update == LSTM && work->peepholes ? work->peepholes + i : NULL};
             update_part(&part, update);
         }
 }
@@ -135,11 +134,10 @@ static void step_cells(const recurrent_items *work, int64_t row) {
     } else {
         update_cells(work, row, PLAIN);
     }
-    if (work->projection)
-        KERNEL(multiply_thin)
-        ((thin_product){work->hidden, spare_rows(work), work->projection, NULL, size.cell,
-                        size.hidden, size.hidden},
-         work->items);
+    if (work->projection) KERNEL(multiply_thin)
+    ((thin_product){work->hidden, spare_rows(work), work->projection, NULL, size.cell, size.hidden,
+                    size.hidden},
+     work->items);
 }
 
 void KERNEL(run_cells)(const recurrent_items *work) {
