@@ -165,6 +165,10 @@ static void products_of_many_zeros_match(void **state) {
 static void pools_match(void **state) {
     (void)state;
     expect_tuned(random_pool, WISH(.inputs = 19), 60, "pool", TOLERANCE);
+    for (int rank = 2; rank <= 3; rank++)
+        expect_tuned(random_pool,
+                     WISH(.rank = rank, .inputs = 5 - rank, .side = 33, .after_node = rank == 2),
+                     60 / rank, "planar pool", TOLERANCE);
     expect_tuned(random_pool, WISH(.rank = 3), 10, "pool", TOLERANCE);
     expect_tuned(random_local_response, WISH(0), 6, "local response", TOLERANCE);
 }

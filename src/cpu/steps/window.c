@@ -313,21 +313,62 @@ void depthwise_steps(lowering *lower, const node *layer) {
                     &matrix, &views);
 }
 
-bool pool_steps(lowering *lower, const node *self) {
-    const pool_settings *settings = self->settings;
-    const value *input = self->inputs[0];
-    const int64_t *kernel = settings->window.kernel;
-    if (input->type != LANNER_FLOAT32 ||
-        (double)kernel[0] * (double)kernel[1] * (double)kernel[2] > INT32_MAX)
-        return false;
-    const axis_order order = order_with_last(input->rank, 1);
-    const view matrix = matrix_input(lower, input, order);
-    const layer_views views = {.output = matrix_output(lower, self->outputs[0], order, true)};
-    const window_step plan = {make_geometry(&settings->window, input, self->outputs[0], false),
-                              .rule = settings->is_max ? TAPS_MAX : TAPS_SUM,
+static void add_pool_step(lowering *lower, const char *kernel, geometry shape, const view *input,
+                          const view *output) {
+    const pool_settings *settings = lower->node->settings;
+    const window_step plan = {shape, .rule = settings->is_max ? TAPS_MAX : TAPS_SUM,
                               .averages = !settings->is_max,
                               .counts_padding = settings->counts_padding};
-    add_window_step(lower, "pool", plan, &matrix, &views);
+    add_window_step(lower, kernel, plan, input, &(layer_views){.output = *output});
+}
+
+#define LEAST_PLANAR_LINE 32
+#define MOST_PLANAR_STRIDE 3
+
+/* Planes that shrink are not worth transposing. They are first pooled across their lines, whose
+ * cells stand in for channels, and then at every cell of all those lines laid end to end. The
+ * output is a view of the cells at which a window starts. */
+static bool pool_planes(lowering *lower, const node *self) {
+    const window *frame = &((const pool_settings *)self->settings)->window;
+    value from = *self->inputs[0], to = *self->outputs[0];
+    const int axis = frame->rank - 1, last = from.rank - 1;
+    const int64_t line = from.shape[last], wanted = to.shape[last], stride = frame->stride[axis],
+                  extent = window_extent(frame, axis), lines = shape_product(to.shape, 0, last);
+    const view found = view_of(lower, self->inputs[0]);
+    view input;
+    if (line < LEAST_PLANAR_LINE || stride > MOST_PLANAR_STRIDE || frame->before[axis] ||
+        (wanted - 1) * stride + extent > line || 2 * lines > shape_product(from.shape, 0, last) ||
+        !as_matrix(&found, plain_order(), &input))
+        return false;
+    window across = *frame;
+    across.rank--;
+    const view middle = temporary(lower, sizeof(float), SHAPE(lines, line), plain_order(), false);
+    add_pool_step(lower, "planar pool", make_geometry(&across, &from, &to, false), &input, &middle);
+
+    const window along = {1, .kernel = {frame->kernel[axis]}, .stride = {1},
+                          .dilation = {frame->dilation[axis]}};
+    const view cells = with_shape(middle, SHAPE(lines * line, 1)),
+               every = temporary_matrix(lower, lines * line, 1);
+    to.shape[last] = line;
+    const view planes = with_shape(every, to.rank, to.shape);
+    from.shape[2] = to.shape[2] = lines * line;
+    add_pool_step(lower, "planar pool", make_geometry(&along, &from, &to, false), &cells, &every);
+    set_view(lower, self->outputs[0], stepped(&planes, last, 0, wanted, stride));
+    return true;
+}
+
+bool pool_steps(lowering *lower, const node *self) {
+    const window *frame = &((const pool_settings *)self->settings)->window;
+    const value *input = self->inputs[0];
+    if (input->type != LANNER_FLOAT32 ||
+        (double)frame->kernel[0] * (double)frame->kernel[1] * (double)frame->kernel[2] > INT32_MAX)
+        return false;
+    if (pool_planes(lower, self)) return true;
+    const axis_order order = order_with_last(input->rank, 1);
+    const view matrix = matrix_input(lower, input, order),
+               output = matrix_output(lower, self->outputs[0], order, true);
+    add_pool_step(lower, "pool", make_geometry(frame, input, self->outputs[0], false), &matrix,
+                  &output);
     return true;
 }
 
