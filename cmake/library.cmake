@@ -25,8 +25,10 @@ set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 # Nothing unwinds through a kernel.
 set(small_kernels $<$<CONFIG:Release>:-fno-asynchronous-unwind-tables>)
 
-# No time is spent in these, so they are made small.
-file(GLOB_RECURSE cold_sources src/import/*.c src/vulkan/*.c)
+# Little time is spent in these, so they are made small.
+file(GLOB_RECURSE cold_sources src/import/*.c src/passes/*.c src/vulkan/*.c
+     src/runtime/describe.c src/runtime/files.c src/runtime/load.c src/runtime/public_builder.c
+     src/ops/einsum.c src/ops/resize.c)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 # GCC vectorises a choice between floats only if comparing them cannot trap.

@@ -10,6 +10,7 @@
 #include "ops/rank.h"
 #include "ops/recurrent.h"
 #include "ops/reduce.h"
+#include "ops/rotation.h"
 #include "ops/sample.h"
 
 static const struct {
@@ -25,6 +26,8 @@ static const struct {
     {&quantized_matmul_operator, quantized_matmul_steps},
     {&byte_product_operator, byte_product_steps},
     {&pool_operator, byte_pool_steps},
+    {&dequantize_operator, byte_sum_steps},
+    {&reduce_operator, byte_sum_steps},
     {&quantize_operator, conversion_steps},
     {&dequantize_operator, conversion_steps},
     {&requantize_operator, conversion_steps},
@@ -46,6 +49,7 @@ static const struct {
     {&softmax_operator, softmax_steps},
     {&local_response_operator, local_response_steps},
     {&attention_operator, attention_steps},
+    {&rotation_operator, rotation_steps},
     {&normalize_operator, instance_steps},
     {&normalize_operator, normalize_steps},
     {&recurrent_operator, recurrent_steps},

@@ -3,6 +3,7 @@
 
 #include "ops/movement.h"
 #include "ops/reduce.h"
+#include "ops/rotation.h"
 
 #include <inttypes.h>
 
@@ -100,26 +101,10 @@ value *emit_whole_spectrum(builder *build, value *half, int axis, int64_t length
     return emit_concat(build, axis, INPUTS(half, rest));
 }
 
-/* As x * cos + swapped(x) * (-sin, sin), which is one formula over whole rows. */
 value *emit_rotation(builder *build, value *x, value *cosines, value *sines, bool interleaved) {
-    const int64_t *size = x->shape, pairs = cosines->shape[2];
-    const int axis = interleaved ? 4 : 3; /* along which the two of a pair lie */
-    int64_t apart[] = {size[0], size[1], size[2], pairs, pairs};
-    int64_t angles[] = {cosines->shape[0], 1, cosines->shape[1], pairs, pairs};
-    apart[axis] = 2;
-    angles[axis] = 1;
-    value *turned = emit_slice_axis(build, x, 3, 0, 2 * pairs);
-    value *swapped = emit_reverse(build, emit_reshape(build, turned, 5, apart), 1u << axis);
-    value *terms[] = {turned, emit_reshape(build, swapped, 4, turned->shape)};
-    for (int i = 0; i < 2; i++) {
-        value *second = emit_reshape(build, i ? sines : cosines, 5, angles);
-        value *first = i ? emit_unary(build, UNARY_NEGATE, second) : second;
-        value *factors = emit_reshape(build, emit_concat(build, axis, INPUTS(first, second)),
-                                      SHAPE(angles[0], 1, angles[2], 2 * pairs));
-        terms[i] = emit_binary(build, BINARY_MULTIPLY, terms[i], factors);
-    }
-    value *y = emit_binary(build, BINARY_ADD, terms[0], terms[1]);
-    if (2 * pairs == size[3]) return y;
-    return emit_concat(build, 3,
-                       INPUTS(y, emit_slice_axis(build, x, 3, 2 * pairs, size[3] - 2 * pairs)));
+    const int64_t depth = x->shape[3], turned = 2 * cosines->shape[2];
+    value *y = emit(build, &rotation_operator, &(rotation_settings){interleaved},
+                    INPUTS(emit_slice_axis(build, x, 3, 0, turned), cosines, sines));
+    if (turned == depth) return y;
+    return emit_concat(build, 3, INPUTS(y, emit_slice_axis(build, x, 3, turned, depth - turned)));
 }

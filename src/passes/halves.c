@@ -3,6 +3,7 @@
 #include "ops/layer.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
+#include "ops/rotation.h"
 #include "passes/rewrite.h"
 
 static value *emit_narrowing(builder *build, value *x, lanner_type type) {
@@ -41,7 +42,8 @@ static bool should_widen(const node *self) {
     static const operator_record *const computing[] = {
         &unary_operator,       &binary_operator,         &matmul_operator,   &pool_operator,
         &convolution_operator, &deconvolution_operator,  &reduce_operator,   &softmax_operator,
-        &normalize_operator,   &local_response_operator, &resample_operator, &attention_operator};
+        &normalize_operator,   &local_response_operator, &resample_operator, &attention_operator,
+        &rotation_operator};
     static const operator_record *const moving[] = {
         &reshape_operator, &transpose_operator, &slice_operator,  &concat_operator,
         &expand_operator,  &pad_operator,       &gather_operator, &where_operator};

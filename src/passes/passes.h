@@ -12,4 +12,7 @@ void fold_into_weights(builder *build, graph *network);
  * recognises patterns and fuses nodes. */
 void optimize_graph(builder *build);
 
+/* After that, for a back end that has no kernel for rotary embedding. */
+void spell_out_rotations(builder *build);
+
 #endif

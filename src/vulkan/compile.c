@@ -1,5 +1,6 @@
 /* Compiles a graph into segments: commands for the device, and programs for the host between. */
 #include "ops/layer.h"
+#include "passes/passes.h"
 #include "passes/rewrite.h"
 #include "vulkan/lowering.h"
 #include "vulkan/weights.h"
@@ -176,6 +177,7 @@ program *compile_for_vulkan(backend *self, builder *build) {
     const graph *network = build->graph;
     gpu_program *code = BUILD_NEW(build, gpu_program, 1);
     if (!code) return NULL;
+    spell_out_rotations(build);
     rewrite_graph(build, unfuse_activation, false);
     code->network = network;
     code->staged = BUILD_NEW(build, size_t, network->value_count);

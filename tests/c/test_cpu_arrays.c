@@ -79,6 +79,30 @@ static value *short_lists(builder *build) {
     return best[0];
 }
 
+/* Gives the indices, which tell ties apart. Running sums bring ever better elements. */
+static value *long_lists(builder *build) {
+    const int64_t size = pick(20, pick(0, 1) ? 100 : 3000), spread = pick(0, 1) ? 3 : 9999;
+    const int axis = (int)pick(0, 1);
+    const top_settings top = {axis, pick(17, MIN(size, 300)), pick(0, 1)};
+    value *x = integer_input(build, LANNER_INT32, -spread, spread + 1,
+                             SHAPE(axis ? 3 : size, axis ? size : 3)),
+          *best[2];
+    if (pick(0, 1))
+        x = emit(build, &cumulate_operator, &(cumulate_settings){.axis = axis}, INPUTS(x));
+    emit_node(build, &top_operator, &top, INPUTS(as_floats(build, x)), best, 2);
+    return as_floats(build, best[1]);
+}
+
+static value *byte_sums(builder *build) {
+    const int64_t shape[] = {pick(1, 2), pick(1, 5), pick(1, 90), pick(8, 200)},
+                  least = pick(0, 1) * 255;
+    const grid points = {full_range(LANNER_UINT8), 0.25f, (int32_t)pick(0, 255)};
+    value *x =
+        emit_from_grid(build, &points, integer_input(build, LANNER_UINT8, least, 255, 4, shape));
+    return emit_reduce(build, (reduce_function)pick(REDUCE_SUM, REDUCE_MAX), x,
+                       (unsigned)pick(11, 15), true);
+}
+
 static value *samples(builder *build) {
     const sample_settings settings = {RESIZE_LINEAR, (outside_rule)pick(0, 1), pick(0, 1)};
     const int64_t image[] = {2, pick(1, 20), pick(1, 9), pick(1, 9)}, points = pick(1, 40);
@@ -92,6 +116,7 @@ static void typed_steps_match(void **state) {
     expect_tuned(arithmetic, WISH(0), 80, "mixed", 0);
     expect_tuned(totals, WISH(0), 40, NULL, 0);
     expect_tuned(wide_product, WISH(0), 20, "wide matmul", 0);
+    expect_tuned(byte_sums, WISH(0), 30, "int8 sum", TOLERANCE);
     expect_tuned(byte_product, WISH(0), 30, "int8 matmul", 0);
 }
 
@@ -99,6 +124,7 @@ static void steps_for_odd_shapes_match(void **state) {
     (void)state;
     expect_tuned(short_rows, WISH(0), 80, "copy", 0);
     expect_tuned(short_lists, WISH(0), 20, "softmax", TOLERANCE);
+    expect_tuned(long_lists, WISH(0), 60, "sieve", 0);
     expect_tuned(samples, WISH(0), 20, "sample", TOLERANCE);
 }
 

@@ -5,6 +5,7 @@
 #include "ops/attention.h"
 #include "ops/recurrent.h"
 #include "ops/reduce.h"
+#include "ops/rotation.h"
 
 #define TOLERANCE 1e-5f
 
@@ -19,6 +20,18 @@ static value *attention(builder *build) {
     const int64_t mask_rows = pick(0, 1) ? queries : 1;
     value *mask = pick(0, 1) ? random_constant(build, SHAPE(batch, 1, mask_rows, keys)) : NULL;
     return emit_attention(build, &settings, q, k, v, mask);
+}
+
+static value *rotation(builder *build) {
+    static const int orders[][4] = {{0, 1, 2, 3}, {0, 2, 1, 3}, {0, 1, 3, 2}};
+    const int *order = orders[pick(0, 2)];
+    const int64_t size[] = {pick(1, 3), pick(1, 4), pick(1, 40), 2 * pick(1, 37)};
+    const int64_t angles[] = {pick(0, 1) ? size[0] : 1, pick(0, 3) ? size[2] : 1, size[3] / 2};
+    value *x = random_input(build, SHAPE(size[0], size[order[1]], size[order[2]], size[order[3]]));
+    value *cosines = random_input(build, 3, angles), *sines = random_constant(build, 3, angles);
+    x = emit_transpose(build, emit_unary(build, UNARY_NEGATE, x), order);
+    return emit(build, &rotation_operator, &(rotation_settings){pick(0, 1)},
+                INPUTS(x, cosines, sines));
 }
 
 static value *small_weights(builder *build, int64_t rows, int64_t columns) {
@@ -46,9 +59,9 @@ static value *cells(builder *build) {
         for (int i = 0; i < 3; i++) settings.activations[i] = unusual[pick(0, 2)];
         settings.clip = 0.7f * (float)pick(0, 1);
         settings.coupled_gates = pick(0, 1);
-        if (settings.cell == CELL_LSTM && pick(0, 1))
-            inputs.peepholes = random_constant(build, SHAPE(3 * size));
     }
+    if (settings.cell == CELL_LSTM && pick(0, 1))
+        inputs.peepholes = random_constant(build, SHAPE(3 * size));
     value *outputs[3];
     emit_recurrent(build, &settings, &inputs, outputs);
     return emit_binary(build, BINARY_ADD, outputs[0], outputs[1]);
@@ -99,6 +112,7 @@ static value *selection(builder *build) {
 static void sequence_steps_match(void **state) {
     (void)state;
     expect_tuned(attention, WISH(0), 24, "attention", TOLERANCE);
+    expect_tuned(rotation, WISH(0), 40, "rotation", TOLERANCE);
     expect_tuned(cells, WISH(0), 80, "recurrent", TOLERANCE);
     expect_tuned(normalisation, WISH(0), 24, "normalize", TOLERANCE);
 }

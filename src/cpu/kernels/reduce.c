@@ -1,6 +1,7 @@
 /* Sums and extremes down and across rows, softmax, local response, and blends of rows. */
 #include "cpu/kernels/reduce.h"
 
+#include "base/simd/narrow.h"
 #include "cpu/kernels/math.h"
 
 /* Sums are taken in pieces of so many terms, which keeps their rounding error near a tree's. */
@@ -241,4 +242,20 @@ void KERNEL(blend_rows)(const row_block *given, const blend_table *given_table) 
             vf32_store_partial(block.output + row * block.output_pitch + i, sum, lanes);
         }
     }
+}
+
+int64_t KERNEL(sum_bytes)(const uint8_t *bytes, int64_t count) {
+    enum { MOST_BYTES = UINT16_MAX / (2 * UINT8_MAX) * VECTOR_BYTES }; /* for sums of 16 bits */
+    int64_t total = 0;
+    for (int64_t at = 0; at < count;) {
+        vu16 sums = {0};
+        for (const int64_t end = MIN(at + MOST_BYTES, count); at < end; at += VECTOR_BYTES) {
+            const vi32 next = end - at >= VECTOR_BYTES ? vi32_load(bytes + at)
+                                                       : bytes_load(bytes + at, (size_t)(end - at));
+            sums += (vu16)(even_unsigned(next) + odd_unsigned(next));
+        }
+        total += (int64_t)vf32_sum_of_lanes(
+            vf32_from_vi32((vi32)(((vu32)sums & UINT16_MAX) + ((vu32)sums >> 16))));
+    }
+    return total;
 }

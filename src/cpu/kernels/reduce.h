@@ -18,6 +18,9 @@ typedef void reduce_kernel(const row_block *block, reduce_function function, flo
 DECLARE_VARIANTS(reduce_kernel, reduce_down);
 DECLARE_VARIANTS(reduce_kernel, reduce_across);
 
+typedef int64_t byte_sum_kernel(const uint8_t *bytes, int64_t count);
+DECLARE_VARIANTS(byte_sum_kernel, sum_bytes);
+
 /* Along each row. The output may be the input. */
 typedef void softmax_kernel(const row_block *block, bool logarithm);
 DECLARE_VARIANTS(softmax_kernel, softmax_rows);
