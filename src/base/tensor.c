@@ -2,10 +2,10 @@
 #include "base/tensor.h"
 
 #include "base/sizes.h"
+#include "base/spares.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 static const struct {
     const char *name;
@@ -38,7 +38,11 @@ size_t lanner_tensor_count(const lanner_tensor *tensor) {
 }
 
 void lanner_tensor_free(lanner_tensor *tensor) {
-    free(tensor->data);
+    /* The caller may have changed the shape, so it is not trusted. */
+    size_t bytes = lanner_type_size(tensor->type);
+    for (int axis = 0; tensor->data && axis < MIN(tensor->rank, MAX_RANK); axis++)
+        bytes = size_product(bytes, (size_t)tensor->shape[axis]);
+    free_result(tensor->data, bytes);
     tensor->data = NULL;
 }
 

@@ -1,11 +1,13 @@
 /* Runs a graph: a plan's program and loops, then a plan for what remains, until nothing does. */
 #include "runtime/execute.h"
 
-#include <stdlib.h>
+#include "base/spares.h"
+#include "base/team.h"
+
 #include <string.h>
 
-/* From this size on, malloc often gives fresh pages to each run. */
-#define LARGE_TENSOR_BYTES ((size_t)8 << 20)
+/* A result that the plan only passes on is copied by all threads, from this size on. */
+#define SHARED_COPY_BYTES ((size_t)256 << 10)
 
 /* Tensors, some of whose data is ours to free or to pass on. */
 typedef struct {
@@ -24,11 +26,8 @@ lanner_status allocate_tensor(const execution *run, lanner_tensor *tensor) {
     tensor->data = NULL;
     TRY(count_elements(tensor->type, tensor->rank, tensor->shape,
                        run->model->settings.memory_budget, &count, run->error));
-    const size_t bytes = count * lanner_type_size(tensor->type);
-    tensor->data = allocate_aligned(bytes);
-    if (!tensor->data) return out_of_memory(run->error);
-    if (bytes >= LARGE_TENSOR_BYTES) prefer_huge_pages(tensor->data, bytes);
-    return LANNER_OK;
+    tensor->data = allocate_result(run->model, count * lanner_type_size(tensor->type));
+    return tensor->data ? LANNER_OK : out_of_memory(run->error);
 }
 
 void free_tensors(lanner_tensor *tensors, size_t count) {
@@ -45,7 +44,7 @@ static lanner_status new_list(const execution *run, arena *scratch, size_t count
 
 static void free_list(tensor_list *list) {
     for (size_t i = 0; i < list->count; i++)
-        if (list->owned[i]) free(list->tensors[i].data);
+        if (list->owned[i]) lanner_tensor_free(&list->tensors[i]);
     list->count = 0;
 }
 
@@ -113,6 +112,20 @@ static lanner_status pass_on(const execution *run, const plan *current, arena *s
     return LANNER_OK;
 }
 
+typedef struct {
+    char *target;
+    const char *source;
+    size_t bytes, parts;
+} shared_copy;
+
+static void copy_part(void *context, size_t index, int worker) {
+    (void)worker;
+    const shared_copy *copy = context;
+    const size_t begin = copy->bytes * index / copy->parts,
+                 end = copy->bytes * (index + 1) / copy->parts;
+    memcpy(copy->target + begin, copy->source + begin, end - begin);
+}
+
 static lanner_status hand_out(const execution *run, const plan *current, tensor_list *slots,
                               lanner_tensor *outputs) {
     for (size_t i = 0; i < current->result_count; i++) {
@@ -120,7 +133,10 @@ static lanner_status hand_out(const execution *run, const plan *current, tensor_
         outputs[i] = result;
         if (take_ownership(slots, current->results[i])) continue;
         TRY(allocate_tensor(run, &outputs[i]));
-        if (tensor_bytes(&result)) memcpy(outputs[i].data, result.data, tensor_bytes(&result));
+        const size_t bytes = tensor_bytes(&result);
+        const int threads = bytes < SHARED_COPY_BYTES ? 1 : run->model->settings.threads;
+        shared_copy copy = {outputs[i].data, result.data, bytes, (size_t)threads};
+        if (bytes) team_for(threads, copy.parts, copy_part, &copy);
     }
     return LANNER_OK;
 }

@@ -1,6 +1,7 @@
 /* Makes a model from an imported graph: chooses its back end and hands over the weights. */
 #include "runtime/load.h"
 
+#include "base/spares.h"
 #include "cpu/cpu.h"
 #include "ops/layer.h"
 #include "passes/passes.h"
@@ -142,6 +143,7 @@ lanner_status load_model(model_source *source, void *context, const lanner_optio
 void lanner_model_free(lanner_model *model) {
     if (!model) return;
     forget_plans(model);
+    release_spares(model);
     if (model->backend) model->backend->destroy(model->backend);
     pthread_mutex_destroy(&model->mutex);
     arena_release(&model->memory);

@@ -72,6 +72,37 @@ def test_memory_is_flat(growth):
     assert in_fresh_process(growth) < 2**20
 
 
+def large_results():
+    """Return the bytes held while sizes change, and those left when the model has gone."""
+    source = onnx_model([node("Add", ["x", "z"], ["y"])], {"x": ["h", 1], "z": [1, 4096]}, {})
+    model, row = lanner.load(source, threads=1), np.zeros((1, 4096), "f4")
+
+    def run(number, height=2100):
+        return model.run({"x": np.full((height, 1), number, "f4"), "z": row})["y"]
+
+    before, first = resident_bytes(), run(1)
+    addresses = {run(number).ctypes.data for number in range(3)}
+    held = [run(number) for number in range(10)]
+    assert len(addresses) == 1
+    assert all((y == number).all() for number, y in [(1, first), *enumerate(held)])
+    del held, first
+    for height in range(2101, 2111):
+        run(0, height)
+    changing, last = resident_bytes() - before, run(2)
+    run(3)
+    model = None
+    assert (last == 2).all()
+    del last
+    return changing, resident_bytes() - before
+
+
+def test_the_memory_of_large_results_is_reused_and_given_back():
+    changing, left = in_fresh_process(large_results)
+    block = 2100 * 4096 * 4
+    assert changing < 1.5 * block
+    assert left < 0.5 * block
+
+
 def threads_on_one_core():
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     return lanner.load(ANY_SIZE).describe().threads
