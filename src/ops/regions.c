@@ -1,6 +1,7 @@
 /* Pools regions of interest into a fixed number of bins. */
 #include "ops/sample.h"
 
+#include "base/simd/simd.h"
 #include "ops/checks.h"
 #include "ops/kernels/totals.h"
 #include "ops/movement.h"
@@ -29,7 +30,7 @@ static lanner_status region_shape(node *self, lanner_error *error) {
     const value *x = self->inputs[0];
     const bool divides = settings->mode == REGION_BY_POSITION;
     const int64_t channels =
-        divides ? x->shape[3] / MAX(settings->height * settings->width, 1) : x->shape[3];
+        divides ? x->shape[1] / MAX(settings->height * settings->width, 1) : x->shape[3];
     set_shape(self->outputs[0], x->type,
               SHAPE(self->inputs[1]->shape[0], settings->height, settings->width, channels));
     return LANNER_OK;
@@ -95,20 +96,29 @@ static void take_largest_cells(const operands *call, int64_t first, index_range 
                  BINARY_MAX, false);
 }
 
-/* The same for the average of each channel that is the bin's own. */
+static float sum_cells(const float *plane, int64_t width, index_range rows, index_range columns) {
+    vf32 total = {0};
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        vf32 sums = {0};
+        int64_t at = columns.begin;
+        for (; at + VF32_LANES <= columns.end; at += VF32_LANES)
+            sums += vf32_load(plane + row * width + at);
+        for (; at < columns.end; at++) sums[0] += plane[row * width + at];
+        total += sums;
+    }
+    return vf32_sum_of_lanes(total);
+}
+
+/* Leaves in the scratch the average of each channel that is the bin's own, in float32 planes. */
 static void average_cells(const operands *call, int64_t first, int64_t target, index_range rows,
                           index_range columns) {
     const value *x = call->node->inputs[0], *y = call->node->outputs[0];
     const double cells = (double)((rows.end - rows.begin) * (columns.end - columns.begin));
-    const int64_t bins = y->shape[1] * y->shape[2];
+    const int64_t bins = y->shape[1] * y->shape[2], width = x->shape[3];
     for (int64_t i = 0; i < y->shape[3]; i++) {
-        double sum = 0;
-        for (int64_t row = rows.begin; row < rows.end; row++)
-            for (int64_t column = columns.begin; column < columns.end; column++)
-                sum += real_at(x->type, call->inputs[0],
-                               (first + row * x->shape[2] + column) * x->shape[3] + i * bins +
-                                   target % bins);
-        ((accumulator *)call->scratch)[i].real = sum / cells;
+        const float *plane = (const float *)call->inputs[0] + first * x->shape[1] +
+                             (i * bins + target % bins) * x->shape[2] * width;
+        ((accumulator *)call->scratch)[i].real = sum_cells(plane, width, rows, columns) / cells;
     }
 }
 
@@ -202,22 +212,31 @@ static size_t region_scratch(const node *self) {
 /* Each part is a bin. */
 static work_split region_split(const node *self) {
     const value *y = self->outputs[0];
-    return (work_split){shape_product(y->shape, 0, 3), 500 + 10 * (double)y->shape[3]};
+    const value *x = self->inputs[0];
+    const region_mode mode = ((const region_settings *)self->settings)->mode;
+    const double bins = (double)(y->shape[1] * y->shape[2]),
+                 elements = (double)shape_product(x->shape, 1, 4);
+    /* A region is taken to cover half of the image. */
+    const double read = mode < REGION_WHOLE_CELLS
+                            ? 0
+                            : elements / 2 / bins / (mode == REGION_BY_POSITION ? bins : 1);
+    return (work_split){shape_product(y->shape, 0, 3), 500 + 10 * (double)y->shape[3] + read};
 }
 
 static lanner_status region_reference(const operands *call, lanner_error *error) {
     const node *self = call->node;
     const region_settings *settings = self->settings;
     const value *x = self->inputs[0], *regions = self->inputs[1], *items = self->inputs[2];
-    const int64_t bins = settings->height * settings->width;
+    const int64_t bins = settings->height * settings->width,
+                  *sides = x->shape + (settings->mode == REGION_BY_POSITION ? 2 : 1);
     for (int64_t target = call->begin; target < call->end;) {
         const int64_t region = target / bins, end = MIN((region + 1) * bins, call->end);
         float box[4];
         for (int i = 0; i < 4; i++)
             box[i] = (float)real_at(regions->type, call->inputs[1], region * 4 + i);
         const extent axes[2] = {
-            measure_extent(settings, box[1], box[3], settings->height, x->shape[1]),
-            measure_extent(settings, box[0], box[2], settings->width, x->shape[2])};
+            measure_extent(settings, box[1], box[3], settings->height, sides[0]),
+            measure_extent(settings, box[0], box[2], settings->width, sides[1])};
         const int64_t item = items ? read_integer(items->type, call->inputs[2], (size_t)region) : 0;
         if (item < 0 || item >= x->shape[0])
             return node_error(error, LANNER_INVALID_ARGUMENT, self,
@@ -239,9 +258,17 @@ static const operator_record pixel_region_operator = {.name = "Regions",
                                                       .scratch_bytes = region_scratch,
                                                       .split = region_split};
 
+/* By position, a bin reads few of a pixel's channels, so the image stays in planes. */
 static void expand_regions(builder *build, const node *self, value **outputs) {
-    if (build_check(build, check_regions(self, build->error)))
+    if (!build_check(build, check_regions(self, build->error))) return;
+    if (((const region_settings *)self->settings)->mode != REGION_BY_POSITION) {
         outputs[0] = emit_on_pixels(build, &pixel_region_operator, self);
+        return;
+    }
+    value *x = self->inputs[0];
+    value *y = emit(build, &pixel_region_operator, self->settings,
+                    INPUTS(emit_cast(build, x, LANNER_FLOAT32), self->inputs[1], self->inputs[2]));
+    outputs[0] = emit_cast(build, emit_transpose(build, y, (int[MAX_RANK]){0, 3, 1, 2}), x->type);
 }
 
 const operator_record region_operator = {.name = "Regions",

@@ -114,17 +114,24 @@ static value *plan_regions(layer_call *call) {
     return y;
 }
 
-/* Replaces an axis by two: the taps of the window along it, and the window's positions. */
+/* For x [1, channels, taps, H, W]: repeats the taps for each of the window's along one axis, which
+ * then has the window's positions. */
 static value *unfold_axis(builder *build, value *x, const window *geometry, int index) {
-    const int64_t room = x->shape[index + 2] - window_extent(geometry, index);
+    const int axis = index + 3;
+    const int64_t room = x->shape[axis] - window_extent(geometry, index),
+                  taps = geometry->kernel[index];
     if (room < 0) build_fail(build, LANNER_INVALID_SHAPE, "the kernel is larger than the blob");
-    const int64_t taps = geometry->kernel[index], positions = room / geometry->stride[index] + 1;
-    int64_t *cells;
-    value *table = new_constant(build, LANNER_INT64, SHAPE(taps, positions), (void **)&cells);
-    for (int64_t i = 0; cells && i < taps * positions; i++)
-        cells[i] =
-            i / positions * geometry->dilation[index] + i % positions * geometry->stride[index];
-    return emit_gather(build, x, index + 2, table);
+    value **parts = BUILD_NEW(build, value *, (size_t)taps);
+    if (!parts) return failed_value();
+    slice_settings under_tap = {.step = {1, 1, 1, 1, 1}};
+    for (int i = 0; i < x->rank; i++) under_tap.count[i] = x->shape[i];
+    under_tap.step[axis] = geometry->stride[index];
+    under_tap.count[axis] = room / geometry->stride[index] + 1;
+    for (int64_t tap = 0; tap < taps && build_ok(build); tap++) {
+        under_tap.start[axis] = tap * geometry->dilation[index];
+        parts[tap] = emit_slice(build, x, &under_tap);
+    }
+    return build_ok(build) ? emit_concat(build, 2, parts, (size_t)taps) : failed_value();
 }
 
 static value *plan_unfold(layer_call *call) {
@@ -132,10 +139,10 @@ static value *plan_unfold(layer_call *call) {
     window geometry = key_window(call, 2, CONVOLUTION_KEYS);
     if (!expect_blob_rank(call, call->inputs[0], 3, 3)) return failed_value();
     value *x = pad_for_window(build, call->inputs[0], &geometry, key_float(call, 18, 0));
+    x = emit_reshape(build, x, SHAPE(1, x->shape[1], 1, x->shape[2], x->shape[3]));
     x = unfold_axis(build, unfold_axis(build, x, &geometry, 1), &geometry, 0);
-    x = emit_transpose(build, x, (int[MAX_RANK]){0, 1, 2, 4, 3, 5});
     return emit_reshape(build, x,
-                        SHAPE(1, shape_product(x->shape, 1, 4), shape_product(x->shape, 4, 6)));
+                        SHAPE(1, shape_product(x->shape, 1, 3), shape_product(x->shape, 3, 5)));
 }
 
 static value *load_fold(layer_call *call) {
