@@ -115,7 +115,7 @@ def test_a_cut_or_damaged_binary_file_is_an_error():
             lanner.load(whole.tobytes()[:length])
     for place, word, message in [
         (1, -1, "more than 1000000 layers"),
-        (3, 256, r"unsupported layers: 256 \(line 3\)"),
+        (3, 256, r"unsupported layers: 256 \(layer 0\)"),
         (4, -1, "truncated or damaged"),
         (7, 32, "layer 0: expected a key from 0 to 31, found 32"),
     ]:

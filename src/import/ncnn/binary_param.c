@@ -100,7 +100,8 @@ static void take_parameter(word_reader *file, int32_t code, ncnn_layer *layer) {
 
 static void take_layer(word_reader *file, size_t index, ncnn_layer *layer) {
     layer->name = name_from_number(file->build, (int64_t)index);
-    layer->line = index + 3; /* where it stood in the text */
+    layer->unit = "layer";
+    layer->place = index;
     layer->kind = kind_name(file->build, take_word(file));
     layer->input_count = take_count(file);
     layer->output_count = take_count(file);

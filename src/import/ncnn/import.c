@@ -53,8 +53,8 @@ static void refuse_unsupported(importer *state) {
         if ((type && !is_quantised(layer, type)) || is_input(layer) ||
             find_custom_operator(state->options, layer->kind) || find_name(&listed, layer->kind))
             continue;
-        append_error(&list, "%s %s%.64s (line %zu)", listed.count ? "," : "", type ? "int8 " : "",
-                     layer->kind, layer->line);
+        append_error(&list, "%s %s%.64s (%s %zu)", listed.count ? "," : "", type ? "int8 " : "",
+                     layer->kind, layer->unit, layer->place);
         remember_name(state->build, &listed, state->build->memory, layer->kind, &listed);
     }
     if (listed.count) build_fail(state->build, LANNER_UNSUPPORTED, "%s", list.message);
@@ -196,7 +196,7 @@ static void import_layer(importer *state, const ncnn_layer *layer) {
         output->position = i;
         output->holds_int8 = call.holds_int8;
     }
-    if (!build_ok(build)) prefix_error(build->error, "line %zu: ", layer->line);
+    if (!build_ok(build)) prefix_error(build->error, "%s %zu: ", layer->unit, layer->place);
     build->kind = build->name = NULL;
 }
 

@@ -151,7 +151,8 @@ static const char **read_names(scanner *scan, size_t count) {
 
 static void read_layer(scanner *scan, ncnn_layer *layer) {
     const int64_t most_blobs = (int64_t)strlen(scan->line);
-    layer->line = scan->line_number;
+    layer->unit = "line";
+    layer->place = scan->line_number;
     layer->kind = next_word(scan, false);
     if (!(layer->name = next_word(scan, false))) fail_line(scan, "the name of a layer", NULL);
     layer->input_count = read_count(scan, "the number of inputs", most_blobs);

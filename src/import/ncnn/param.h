@@ -23,7 +23,8 @@ typedef struct parameter {
 
 typedef struct {
     const char *kind, *name;
-    size_t line;
+    const char *unit; /* "line" in text; a binary file has none, and counts "layer"s from 0 */
+    size_t place;
     const char **inputs, **outputs; /* names of blobs */
     size_t input_count, output_count;
     parameter *parameters;
