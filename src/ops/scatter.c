@@ -9,6 +9,7 @@
 #include "ops/movement.h"
 #include "ops/walk.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 /* An offset is the output's own position times `own`, plus `width` coordinates times `steps`.
@@ -223,3 +224,30 @@ const operator_record scatter_operator = {.name = "Scatter",
                                           .required_inputs = 3,
                                           .shape = scatter_shape,
                                           .reference = scatter_reference};
+
+static lanner_status lengths_shape(node *self, lanner_error *error) {
+    keep_shape(self);
+    return expect_type(self, self->inputs[0], "the lengths", LANNER_INT64, error);
+}
+
+static lanner_status lengths_reference(const operands *call, lanner_error *error) {
+    const int64_t most = *(const int64_t *)call->node->settings, *lengths = call->inputs[0];
+    for (size_t i = 0; i < call->node->inputs[0]->count; i++) {
+        if (lengths[i] < 0 || lengths[i] > most)
+            return node_error(error, LANNER_INVALID_ARGUMENT, call->node,
+                              "expected lengths from 0 to %" PRId64 ", found %" PRId64, most,
+                              lengths[i]);
+        ((int64_t *)call->outputs[0])[i] = lengths[i];
+    }
+    return LANNER_OK;
+}
+
+static const operator_record lengths_operator = {.name = "Lengths",
+                                                 .settings_size = sizeof(int64_t),
+                                                 .required_inputs = 1,
+                                                 .shape = lengths_shape,
+                                                 .reference = lengths_reference};
+
+value *emit_checked_lengths(builder *build, value *lengths, int64_t most) {
+    return emit(build, &lengths_operator, &most, &lengths, 1);
+}

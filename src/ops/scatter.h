@@ -23,4 +23,7 @@ typedef struct {
 /* Inputs: x, int64 indices along its first axis, and a row of updates for each index. */
 extern const operator_record scatter_operator;
 
+/* The same integers, but a run fails unless each is from 0 to `most`. */
+value *emit_checked_lengths(builder *build, value *lengths, int64_t most);
+
 #endif

@@ -98,3 +98,26 @@ def test_suppression_with_tied_scores(most):
     boxes, scores = g.input(2, 300, 4), g.input(data=noise(2, 3, 300).round(1))
     boxes = g.Concat(*(g.Add(g.Slice(boxes, [0], [2], [2]), side) for side in (0.0, 0.5)), axis=2)
     check_with_onnxruntime(g, g.NonMaxSuppression(boxes, scores, [most], 0.3, -1.0))
+
+
+@pytest.mark.parametrize("numbers", [AWKWARD, noise(500)], ids=len)
+def test_pool_indices_of_float32_are_those_of_float64(numbers):
+    data, found = np.random.default_rng(0).choice(numbers, (2, 7, 9, 11)), []
+    for x in (data, data.astype(np.float64)):
+        g = Graph()
+        _, y = g.MaxPool(g.input(data=x), kernel_shape=[3, 2], pads=[1, 0, 2, 1], outputs=2)
+        found.append(lanner.load(g.bytes(y), threads=2).run(g.feeds)[y])
+    np.testing.assert_array_equal(*found)
+
+
+@pytest.mark.parametrize("length", [-1, 5])
+def test_reverse_sequence_refuses_lengths_outside_the_sequence(length):
+    g = Graph()
+    y = g.ReverseSequence(g.input(4, 3), g.input(data=np.int64([0, length, 4])))
+    with pytest.raises(lanner.Error, match=f"expected lengths from 0 to 4, found {length}"):
+        lanner.load(g.bytes(y)).run(g.feeds)
+
+
+def test_a_large_constant_result_is_copied_whole():
+    g = Graph()
+    check(g, {g.EyeLike(g.input(301, 299), k=2): np.eye(301, 299, 2, np.float32)})

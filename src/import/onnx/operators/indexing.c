@@ -122,7 +122,8 @@ static value *reverse_sequence(const onnx_call *call) {
     expect(call, integer_attribute(call, "batch_axis", 1) == !time,
            "expected the axes of batch and time to be 0 and 1");
     value *steps = along_axis(call, counting(call, 0, x->shape[time]), time, 2),
-          *lengths = along_axis(call, call->inputs[1], !time, 2);
+          *lengths = along_axis(
+              call, emit_checked_lengths(call->build, call->inputs[1], x->shape[time]), !time, 2);
     value *mirrored = subtract(call, with_number(call, BINARY_SUBTRACT, lengths, 1), steps);
     value rows = *x;
     rows.rank = 2;
