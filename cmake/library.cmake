@@ -28,7 +28,7 @@ set(small_kernels $<$<CONFIG:Release>:-fno-asynchronous-unwind-tables>)
 # Little time is spent in these, so they are made small.
 file(GLOB_RECURSE cold_sources src/import/*.c src/passes/*.c src/vulkan/*.c
      src/runtime/describe.c src/runtime/files.c src/runtime/load.c src/runtime/public_builder.c
-     src/ops/einsum.c src/ops/resize.c)
+     src/cpu/layout.c src/ops/einsum.c src/ops/resize.c)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 # GCC vectorises a choice between floats only if comparing them cannot trap.

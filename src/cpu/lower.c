@@ -34,6 +34,7 @@ static const struct {
     {&flip_sign_operator, conversion_steps},
     {&dynamic_range_operator, dynamic_range_steps},
     {&unary_operator, formula_steps},
+    {&binary_operator, summed_square_steps},
     {&binary_operator, formula_steps},
     {&formula_operator, formula_steps},
     {&reshape_operator, reshape_steps},

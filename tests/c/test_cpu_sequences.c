@@ -90,6 +90,17 @@ static value *reduction(builder *build) {
     return emit_reduce(build, function, x, (unsigned)pick(2, 7), true);
 }
 
+/* The sum reads x itself, which must outlive the node that could overwrite it. */
+static value *sum_of_squares(builder *build) {
+    value *x = emit_unary(build, UNARY_TANH, image(build));
+    if (pick(0, 1)) x = emit_slice_axis(build, x, 2, 1, x->shape[2] - 1);
+    value *squares = emit_binary(build, BINARY_MULTIPLY, x, x),
+          *other = emit_unary(build, UNARY_EXP, x);
+    const reduce_function function = (reduce_function)pick(REDUCE_SUM, REDUCE_MAX);
+    return emit_binary(build, BINARY_ADD, other,
+                       emit_reduce(build, function, squares, (unsigned)pick(1, 7), true));
+}
+
 /* The wish's kernel is the function. */
 static value *one_function(builder *build) {
     const unary_settings settings = {(unary_function)wish.kernel, 0.3f, 0.8f};
@@ -120,6 +131,7 @@ static void sequence_steps_match(void **state) {
 static void array_steps_match(void **state) {
     (void)state;
     expect_tuned(reduction, WISH(0), 24, "reduce", TOLERANCE);
+    expect_tuned(sum_of_squares, WISH(0), 80, "reduce", TOLERANCE);
     expect_tuned(selection, WISH(0), 20, "mixed", 0);
     for (int64_t function = UNARY_CLIP; function < UNARY_NOT; function++)
         expect_tuned(one_function, WISH(.kernel = function), 1, "elementwise", TOLERANCE);

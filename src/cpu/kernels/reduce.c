@@ -25,9 +25,11 @@ INLINE vf32 load_or(const float *source, size_t lanes, vf32 filler) {
                        filler);
 }
 
+INLINE vf32 term_of(vf32 x, bool squares) { return squares ? x * x : x; }
+
 /* Combines `count` vectors that lie `step` floats apart. */
-INLINE vf32 combine_vectors(reduce_function function, const float *input, int64_t step,
-                            int64_t count, size_t lanes) {
+INLINE vf32 combine_vectors(reduce_function function, bool squares, const float *input,
+                            int64_t step, int64_t count, size_t lanes) {
     vf32 total = identity_of(function);
     for (int64_t begin = 0; begin < count; begin += PIECE) {
         const int64_t end = MIN(begin + PIECE, count);
@@ -39,10 +41,12 @@ INLINE vf32 combine_vectors(reduce_function function, const float *input, int64_
             UNROLL
             for (int j = 0; j < CHAINS; j++)
                 chains[j] =
-                    combine(function, chains[j], vf32_load_partial(input + (i + j) * step, lanes));
+                    combine(function, chains[j],
+                            term_of(vf32_load_partial(input + (i + j) * step, lanes), squares));
         }
         for (; i < end; i++)
-            chains[0] = combine(function, chains[0], vf32_load_partial(input + i * step, lanes));
+            chains[0] = combine(function, chains[0],
+                                term_of(vf32_load_partial(input + i * step, lanes), squares));
         total = combine(function, total,
                         combine(function, combine(function, chains[0], chains[1]),
                                 combine(function, chains[2], chains[3])));
@@ -50,37 +54,41 @@ INLINE vf32 combine_vectors(reduce_function function, const float *input, int64_
     return total;
 }
 
-INLINE float combine_row(reduce_function function, const float *row, int64_t count) {
+INLINE float combine_row(reduce_function function, bool squares, const float *row, int64_t count) {
     const int64_t whole = count / VF32_LANES;
-    vf32 total =
-        load_or(row + whole * VF32_LANES, (size_t)(count % VF32_LANES), identity_of(function));
+    vf32 total = term_of(
+        load_or(row + whole * VF32_LANES, (size_t)(count % VF32_LANES), identity_of(function)),
+        squares);
     if (whole)
-        total =
-            combine(function, total, combine_vectors(function, row, VF32_LANES, whole, VF32_LANES));
+        total = combine(function, total,
+                        combine_vectors(function, squares, row, VF32_LANES, whole, VF32_LANES));
     UNROLL
     for (int distance = VF32_LANES / 2; distance; distance /= 2)
         total = combine(function, total, vf32_swap(total, distance));
     return total[0];
 }
 
-INLINE void reduce_block(const row_block *block, reduce_function function, float factor,
-                         bool down) {
+INLINE void reduce_block(const row_block *block, reduce_function function, bool squares,
+                         float factor, bool down) {
     for (int64_t i = 0; down && i < block->columns; i += VF32_LANES) {
         const size_t lanes = lanes_at(i, block->columns);
-        const vf32 total =
-            combine_vectors(function, block->input + i, block->input_pitch, block->rows, lanes);
+        const vf32 total = combine_vectors(function, squares, block->input + i, block->input_pitch,
+                                           block->rows, lanes);
         vf32_store_partial(block->output + i, total * factor, lanes);
     }
     for (int64_t row = 0; !down && row < block->rows; row++)
         block->output[row * block->output_pitch] =
-            combine_row(function, block->input + row * block->input_pitch, block->columns) * factor;
+            combine_row(function, squares, block->input + row * block->input_pitch,
+                        block->columns) *
+            factor;
 }
 
 INLINE void reduce_either(const row_block *block, reduce_function function, float factor,
                           bool down) {
-    if (function == REDUCE_SUM) reduce_block(block, REDUCE_SUM, factor, down);
-    else if (function == REDUCE_MAX) reduce_block(block, REDUCE_MAX, 1, down);
-    else reduce_block(block, REDUCE_MIN, 1, down);
+    if (block->squares) reduce_block(block, REDUCE_SUM, true, factor, down);
+    else if (function == REDUCE_SUM) reduce_block(block, REDUCE_SUM, false, factor, down);
+    else if (function == REDUCE_MAX) reduce_block(block, REDUCE_MAX, false, 1, down);
+    else reduce_block(block, REDUCE_MIN, false, 1, down);
 }
 
 void KERNEL(reduce_down)(const row_block *block, reduce_function function, float factor) {

@@ -10,6 +10,7 @@ typedef struct {
     const float *input;
     int64_t output_pitch, input_pitch;
     int64_t rows, columns;
+    bool squares; /* a sum is of the squares of the input */
 } row_block;
 
 /* For REDUCE_SUM, REDUCE_MAX and REDUCE_MIN; a sum is multiplied by `factor`. The first gives one

@@ -3,6 +3,7 @@
 
 #include "cpu/steps/flat.h"
 #include "cpu/steps/steps.h"
+#include "ops/elementwise.h"
 #include "ops/movement.h"
 
 /* From this many rows on, each lane first reduces the rows that it owns. */
@@ -17,6 +18,7 @@ typedef struct {
     float factor;
     const void *settings; /* the node's */
     instruction_set isa;
+    bool squares;
 } row_step;
 
 static row_block task_block(const task *work) {
@@ -26,7 +28,8 @@ static row_block task_block(const task *work) {
                        self->output_pitch,
                        self->input_pitch,
                        range_length(work->rows),
-                       self->columns};
+                       self->columns,
+                       self->squares};
 }
 
 static lanner_status run_down(const task *work) {
@@ -40,7 +43,8 @@ static lanner_status run_down(const task *work) {
                                  0,
                                  self->input_pitch,
                                  self->rows_each,
-                                 end - first};
+                                 end - first,
+                                 self->squares};
         PICK(reduce_down, self->isa)(&block, self->function, self->factor);
     }
     return LANNER_OK;
@@ -77,7 +81,7 @@ static step *add_row_step(lowering *lower, const char *kernel, step_function *ru
                        input->shape[1],      input->shape[0] / output->shape[0],
                        lower->target->lanes, plan.function,
                        plan.factor,          lower->node->settings,
-                       lower->target->isa};
+                       lower->target->isa,   plan.squares};
     const row_map *map = self->rows_each > 1 ? map_to_rows(lower, self->rows_each) : NULL;
     added->operands[INPUT] = read_rows(lower, input, 1, map);
     added->operands[OUTPUT] = write_rows(lower, output, 1);
@@ -106,9 +110,11 @@ static void reduce_rows(lowering *lower, const node *self, row_step plan, axis_o
                   line = input->shape[order.axes[input->rank - 2]];
     if (rows_each >= LEAST_STAGED_ROWS && line > 1 && line < rows_each) {
         const view lines = temporary_matrix(lower, matrix.shape[0] / line, matrix.shape[1]);
-        add_row_step(lower, "reduce", run_down, (row_step){.function = plan.function, .factor = 1},
+        add_row_step(lower, "reduce", run_down,
+                     (row_step){.function = plan.function, .factor = 1, .squares = plan.squares},
                      &matrix, &lines, 1.3);
         matrix = lines;
+        plan.squares = false;
     }
     add_row_step(lower, "reduce", run_down, plan, &matrix, &output, 1.3);
 }
@@ -124,8 +130,10 @@ static void reduce_columns(lowering *lower, const node *self, row_step plan, axi
         const view lines =
             temporary(lower, sizeof(float), SHAPE(matrix.shape[0], 1), plain_order(), false);
         add_row_step(lower, "reduce", run_across,
-                     (row_step){.function = plan.function, .factor = 1}, &matrix, &lines, 1.3);
+                     (row_step){.function = plan.function, .factor = 1, .squares = plan.squares},
+                     &matrix, &lines, 1.3);
         matrix = with_shape(lines, SHAPE(rows, columns / line));
+        plan.squares = false;
     } else {
         matrix = flat_input(lower, input, order, columns);
     }
@@ -150,6 +158,23 @@ static bool reduce_planes(lowering *lower, const node *self, row_step plan, axis
     return true;
 }
 
+/* Whether the value is x * x, and is only added up. */
+static bool is_summed_square(const value *tensor) {
+    const node *product = tensor->producer, *sum = only_reader(tensor);
+    return product && product->op == &binary_operator && tensor->type == LANNER_FLOAT32 &&
+           ((const binary_settings *)product->settings)->function == BINARY_MULTIPLY &&
+           product->inputs[0] == product->inputs[1] && sum && sum->op == &reduce_operator &&
+           ((const reduce_settings *)sum->settings)->function <= REDUCE_MEAN &&
+           sum->outputs[0]->count < tensor->count;
+}
+
+/* Such a value gets the view of x, which the sum squares as it reads. */
+bool summed_square_steps(lowering *lower, const node *self) {
+    if (!is_summed_square(self->outputs[0])) return false;
+    set_view(lower, self->outputs[0], view_of(lower, self->inputs[0]));
+    return true;
+}
+
 bool reduce_steps(lowering *lower, const node *self) {
     const reduce_settings *settings = self->settings;
     const value *input = self->inputs[0];
@@ -158,7 +183,8 @@ bool reduce_steps(lowering *lower, const node *self) {
         return false;
     const bool is_mean = settings->function == REDUCE_MEAN;
     const row_step plan = {.function = is_mean ? REDUCE_SUM : settings->function,
-                           .factor = is_mean ? 1 / (float)count : 1};
+                           .factor = is_mean ? 1 / (float)count : 1,
+                           .squares = is_summed_square(input)};
     const view found = view_of(lower, input);
     const axis_order order = order_of(&found);
     const int last = order.axes[input->rank - 1];

@@ -5,7 +5,7 @@
 #include "cpu/lower.h"
 
 lowering_function convolution_steps, deconvolution_steps, matmul_steps, pool_steps;
-lowering_function formula_steps, wide_product_steps, byte_product_steps;
+lowering_function formula_steps, summed_square_steps, wide_product_steps, byte_product_steps;
 lowering_function reshape_steps, transpose_steps, slice_steps, expand_steps, concat_steps,
     pad_steps;
 lowering_function gather_steps, resample_steps, sample_steps, rotation_steps;
