@@ -57,9 +57,9 @@ static value *cells(builder *build) {
         static const unary_settings unusual[] = {
             {UNARY_HARD_SIGMOID, 0.2f, 0.5f}, {UNARY_SOFTSIGN}, {UNARY_TANH}};
         for (int i = 0; i < 3; i++) settings.activations[i] = unusual[pick(0, 2)];
-        settings.clip = 0.7f * (float)pick(0, 1);
         settings.coupled_gates = pick(0, 1);
     }
+    settings.clip = 0.7f * (float)pick(0, 1);
     if (settings.cell == CELL_LSTM && pick(0, 1))
         inputs.peepholes = random_constant(build, SHAPE(3 * size));
     value *outputs[3];

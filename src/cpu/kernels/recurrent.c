@@ -12,6 +12,7 @@ typedef struct {
     size_t lanes;
     const recurrent_settings *unusual; /* NULL for the usual gates */
     const float *peepholes;
+    float clip;
 } cell_part;
 
 INLINE vf32 load(const cell_part *part, const float *gates, int gate) {
@@ -36,7 +37,7 @@ INLINE vf32 activate(const cell_part *part, int number, unary_function usual, vf
 }
 
 INLINE vf32 open_gate(const cell_part *part, int number, unary_function usual, vf32 x) {
-    const float clip = part->unusual ? part->unusual->clip : 0;
+    const float clip = part->clip;
     return activate(part, number, usual,
                     clip > 0 ? vf32_clip(x, vf32_splat(-clip), vf32_splat(clip)) : x);
 }
@@ -95,7 +96,8 @@ INLINE void update_each(const recurrent_items *work, int64_t row, cell_update up
                                     size.cell,
                                     lanes_at(i, size.cell),
                                     is_usual ? NULL : work->settings,
-                                    update == LSTM && work->peepholes ? work->peepholes + i : NULL};
+                                    update == LSTM && work->peepholes ? work->peepholes + i : NULL,
+                                    work->settings->clip};
             update_part(&part, update);
         }
 }

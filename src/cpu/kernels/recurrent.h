@@ -11,7 +11,7 @@
 /* Every array is dense, and starts at the first of these items. */
 typedef struct {
     const recurrent_settings *settings;
-    bool is_usual; /* its activations are, and it has no clipping or coupled gates */
+    bool is_usual; /* its activations are, and its gates are not coupled */
     recurrent_sizes size;
     int64_t items, length;
     const float *gates, *weights;

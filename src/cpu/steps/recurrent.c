@@ -69,7 +69,7 @@ static bool has_usual_gates(const node *self) {
     const recurrent_settings *settings = self->settings;
     for (int i = 0; i <= (int)settings->cell; i++)
         if (settings->activations[i].function != usual_activation(settings->cell, i)) return false;
-    return !(settings->clip > 0) && !settings->coupled_gates;
+    return !settings->coupled_gates;
 }
 
 bool recurrent_steps(lowering *lower, const node *self) {
