@@ -3,13 +3,15 @@
 
 #include "cpu/lower.h"
 
+#include <string.h>
+
 enum { TARGET, SOURCE };
 
 typedef struct {
     view views[2];
     int row_rank;
-    /* The last row axis and the axes inside it: those that are looped over, then the kernel's
-     * three. An entry of -1 stands for an axis of size 1. */
+    /* The axes that are looped over, then the kernel's three. An entry of -1 stands for an axis of
+     * size 1. */
     int axes[MAX_RANK + 3], axis_count;
     copy_kernel *copy;
 } copy_step;
@@ -36,14 +38,28 @@ static void copy_from_axis(const copy_step *self, const int64_t *shape, int leve
     self->copy(&box);
 }
 
+/* Cuts the row axes of `box` down to the largest block that starts these rows, and counts its rows.
+ */
+static int64_t first_block(const copy_step *self, range rows, int64_t *box) {
+    int64_t count = 1;
+    bool is_whole = true;
+    for (int axis = self->row_rank - 1; axis >= 0; axis--) {
+        const int64_t size = self->views->shape[axis];
+        box[axis] =
+            is_whole ? clamp(range_length(rows) / count, 1, size - rows.begin / count % size) : 1;
+        is_whole &= box[axis] == size;
+        count *= box[axis];
+    }
+    return count;
+}
+
 static lanner_status run_copy(const task *work) {
     const copy_step *self = work->settings;
     const view *to = &self->views[TARGET], *from = &self->views[SOURCE];
     const int64_t size = (int64_t)to->element_size;
     view box = *to;
-    int64_t *run = &box.shape[self->row_rank - 1];
-    for (int64_t row = work->rows.begin; row < work->rows.end; row += *run) {
-        *run = row_run(to, self->row_rank, row, work->rows.end);
+    for (int64_t row = work->rows.begin, count; row < work->rows.end; row += count) {
+        count = first_block(self, (range){row, work->rows.end}, box.shape);
         copy_from_axis(self, box.shape, 0,
                        (char *)work->data[TARGET] + row_start(to, self->row_rank, row) * size,
                        (const char *)work->data[SOURCE] +
@@ -70,6 +86,11 @@ static void choose_kernel_axes(copy_step *self) {
     for (int axis = first; axis < rank; axis++) self->axes[self->axis_count++] = axis;
     move_contiguous_axis(self, TARGET, self->axis_count - 1);
     move_contiguous_axis(self, SOURCE, self->axis_count - 2);
+    for (int axis = first - 1; axis >= 0; axis--) {
+        if (self->axes[0] >= 0)
+            memmove(self->axes + 1, self->axes, (size_t)self->axis_count++ * sizeof(int));
+        self->axes[0] = axis;
+    }
 }
 
 /* Whether the rows of `lead` are a poor way to divide a transpose: they are few, or each has only
