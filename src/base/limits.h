@@ -16,6 +16,8 @@
 #define MAX_TENSOR_BYTES ((size_t)1 << 40)
 /* A kernel, stride, dilation or padding along one axis. */
 #define MAX_WINDOW ((int64_t)1 << 24)
+/* Samples across one bin of a region, or twice the image's longer side if that is more. */
+#define MAX_BIN_SAMPLES 256
 /* Points in one cloud, whose indices are int32, and neighbours asked for around one of them. */
 #define MAX_CLOUD_POINTS (1 << 30)
 #define MAX_NEIGHBOURS 4096

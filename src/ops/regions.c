@@ -10,8 +10,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#define MAX_SAMPLES 4096 /* along one axis of a bin */
-
 static lanner_status check_regions(const node *self, lanner_error *error) {
     const value *x = self->inputs[0], *regions = self->inputs[1];
     TRY(expect_floats(self, error));
@@ -242,10 +240,13 @@ static lanner_status region_reference(const operands *call, lanner_error *error)
             return node_error(error, LANNER_INVALID_ARGUMENT, self,
                               "expected batch indices below %" PRId64 ", found %" PRId64,
                               x->shape[0], item);
-        if (fmaxf(axes[0].samples, axes[1].samples) > MAX_SAMPLES)
-            return node_error(error, LANNER_LIMIT_EXCEEDED, self,
-                              "region %" PRId64 " needs more than %d samples across a bin", region,
-                              MAX_SAMPLES);
+        if (fmaxf(axes[0].samples, axes[1].samples) >
+            (float)MAX(2 * MAX(sides[0], sides[1]), MAX_BIN_SAMPLES))
+            return node_error(
+                error, LANNER_LIMIT_EXCEEDED, self,
+                "region %" PRId64
+                " needs more than %d samples across a bin, and more than twice the image's side",
+                region, MAX_BIN_SAMPLES);
         for (; target < end; target++) pool_bin(call, target, item, axes);
     }
     return LANNER_OK;

@@ -68,6 +68,10 @@ CASES = {
     "dilation": (lambda: lone("Conv", noise(1, 1, 1, 1), dilations=[2**24 + 1, 1]), "16777216"),
     "padding": (lambda: lone("Conv", noise(1, 1, 1, 1), pads=[2**24 + 1, 0, 0, 0]), "16777216"),
     "ncnn's kernel": (lambda: param("Pooling p 1 1 x y 1=16777217"), "16777216"),
+    "samples": (
+        lambda: lone("RoiAlign", np.float32([[0, 0, 3, 3]]), np.int64([0]), sampling_ratio=257),
+        "256 samples",
+    ),
     "picks": (
         lambda: lone("FurthestPointSampling", inputs=CLOUD, domain="ai.lanner", count=2**30 + 1),
         "1073741824",
