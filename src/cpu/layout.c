@@ -167,8 +167,13 @@ view matrix_output(lowering *lower, const value *tensor, axis_order order, bool 
 }
 
 view joined_output(lowering *lower, const node *join, axis_order order) {
-    const view placed = lower->values[join->outputs[0]->index].view;
-    return placed.buffer ? placed : ordered_output(lower, join->outputs[0], order, true);
+    value_facts *facts = &lower->values[join->outputs[0]->index];
+    if (facts->view.buffer) return facts->view;
+    if (facts->port || !facts->join || view_of(lower, facts->join->outputs[0]).buffer)
+        return ordered_output(lower, join->outputs[0], order, true);
+    /* Only copies will write it, and they need no matrix, so it fits any part of the next join. */
+    const view whole = ordered_output(lower, facts->join->outputs[0], order, true);
+    return facts->view = part_of_join(facts->join, &whole, facts->join_index, facts->join_start);
 }
 
 static void note_join(lowering *lower, const node *join) {
