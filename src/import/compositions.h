@@ -1,5 +1,5 @@
-/* Operators that both formats have, each composed of core ones. Where x has no type yet, it is taken
- * to be float32. Those that name axes need x to have a shape. */
+/* Operators that both formats have, each composed of core ones. Where x has no type yet, it is
+ * taken to be float32. Those that name axes need x to have a shape. */
 #ifndef LANNER_IMPORT_COMPOSITIONS_H
 #define LANNER_IMPORT_COMPOSITIONS_H
 

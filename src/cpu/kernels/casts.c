@@ -24,7 +24,8 @@ INLINE void cast_reals(void *restrict y, lanner_type to, const void *restrict x,
     const float low = (float)least, bound = (float)((double)most + 1); /* both exact */
     EACH(first, lane, count) {
         const int64_t i = first + lane;
-        const double real = real_at(from, x, i), inside = ((real > low) & (real < bound)) ? real : 0;
+        const double real = real_at(from, x, i),
+                     inside = ((real > low) & (real < bound)) ? real : 0;
         if (to == LANNER_FLOAT32 || to == LANNER_FLOAT64) set_real(to, y, i, real);
         else if (to == LANNER_BOOL) ((uint8_t *)y)[i] = real != 0;
         else if (to == LANNER_UINT8)
