@@ -7,8 +7,16 @@
 const tile_size KERNEL(product_tile) = {VF32_LANES,       TILE_VECTORS,     TILE_ROWS,
                                         PAIRED_TILE_ROWS, VECTOR_REGISTERS, SPARSE_VECTORS};
 
+/* In a shallow product, the next tile's arithmetic can hide the stores of only so many sums. */
+#define SHALLOW_DEPTH 48
+#define SHALLOW_SUMS (VF32_LANES == 16 ? 12 : TILE_ROWS * TILE_VECTORS)
+
 void KERNEL(multiply_panel)(const panel_product *product) {
-    run_panel(product, TILE_ROWS, product->depth);
+    const int64_t vectors = divide_up(product->columns, VF32_LANES);
+    const bool is_shallow = product->depth <= SHALLOW_DEPTH;
+    run_panel(product,
+              is_shallow ? (int)MIN(divide_up(SHALLOW_SUMS, vectors), TILE_ROWS) : TILE_ROWS,
+              product->depth);
 }
 
 /* Zero if the weights are finite, else NaN. */
