@@ -86,7 +86,7 @@ void arena_fill_pages(arena *memory, int threads) {
         if (run->unused <= run->filled) continue;
         filling job = {run->filled, (size_t)round_up(run->unused - run->filled, HUGE_PAGE)};
         team_for(threads, job.bytes / HUGE_PAGE, fill_chunk, &job);
-        if (job.is_small) madvise(job.start, job.bytes, MADV_HUGEPAGE);
+        if (job.is_small) prefer_huge_pages(job.start, job.bytes);
         run->filled += job.bytes;
     }
 }

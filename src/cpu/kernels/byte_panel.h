@@ -26,7 +26,7 @@ INLINE vi32 less_product(vi32 sums, vi32 a, vi32 b) {
 }
 
 INLINE const float *input_row(const panel_product *panel, int64_t row) {
-    return panel->input + (panel->input_rows ? panel->input_rows[row] : row * panel->input_pitch);
+    return panel->input + row_offset(panel->input_rows, panel->input_pitch, row);
 }
 
 #endif

@@ -6,8 +6,7 @@ void KERNEL(pool_bytes)(const byte_product *job) {
     const panel_product panel = job->panel;
     const size_t channels = (size_t)panel.columns;
     for (int64_t i = 0; i < panel.rows; i++) {
-        const float *pixel =
-            panel.input + (panel.input_rows ? panel.input_rows[i] : i * panel.input_pitch);
+        const float *pixel = panel.input + row_offset(panel.input_rows, panel.input_pitch, i);
         vi32 most = {0};
         for (int64_t tap = 0; tap < panel.depth; tap++)
             most = bytes_max(most, bytes_load(pixel + panel.taps[tap], channels));

@@ -13,8 +13,7 @@ static void multiply(const panel_product *product) {
 static void narrow_rows(const row_narrowing *given) {
     const row_narrowing job = *given;
     for (int64_t row = 0; row < job.rows; row++) {
-        const float *input =
-            job.input + (job.input_rows ? job.input_rows[row] : row * job.input_pitch);
+        const float *input = job.input + row_offset(job.input_rows, job.input_pitch, row);
         float *output = job.output + row * job.output_pitch;
         int64_t at = 0;
         for (; at + VF32_LANES <= job.words; at += VF32_LANES)

@@ -121,7 +121,7 @@ INLINE bool balance_some(const row_balancing *job, int64_t first, bool pairs) {
     UNROLL
     for (int i = 0; i < AT_ONCE; i++) {
         const int64_t row = first + MIN(i, count - 1);
-        rows[i] = job->input + (job->input_rows ? job->input_rows[row] : row * job->input_pitch);
+        rows[i] = job->input + row_offset(job->input_rows, job->input_pitch, row);
     }
     const vi32 is_factor = (vi32_lane_numbers() & 1) == 0;
     const vf32 sums = pairs ? measure_rows(job->weights, rows, job->depth) : (vf32){0};

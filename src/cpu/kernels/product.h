@@ -20,6 +20,11 @@ typedef struct {
     float low, high;
 } clipping;
 
+/* Where row `i` of an input starts: by its table if it has one, else at its pitch. */
+static inline int64_t row_offset(const int64_t *starts, int64_t pitch, int64_t i) {
+    return starts ? starts[i] : i * pitch;
+}
+
 /* output = clip(input x weights + bias + addend), for one panel of weights. Offsets and pitches
  * count floats. The input is read where it lies, one float at a time. */
 typedef struct {

@@ -9,7 +9,7 @@
 #define STEPS_AHEAD 8
 
 INLINE const float *row_at(const input_rows *rows, int64_t i) {
-    return rows->first + (rows->starts ? rows->starts[i] : i * rows->pitch);
+    return rows->first + row_offset(rows->starts, rows->pitch, i);
 }
 
 INLINE span_mark mark_span(const row_marking *job, const float *row, float *scaled, int64_t first,

@@ -318,10 +318,9 @@ static void multiply_lone_rows(const product_plan *plan, const task *work, const
     }
     for (int64_t panel = work->columns.begin; panel < work->columns.end; panel++) {
         for (int64_t i = 0; i < set.count; i++) {
-            const row_set lone = {1, set.input + (set.starts ? set.starts[i] : i * set.pitch),
-                                  .group_step = set.group_step,
-                                  .first_output =
-                                      set.outputs ? set.outputs[i] : set.first_output + i};
+            const row_set lone = {
+                1, set.input + row_offset(set.starts, set.pitch, i), .group_step = set.group_step,
+                .first_output = set.outputs ? set.outputs[i] : set.first_output + i};
             scalings[i].sum = 0; /* nothing is paired */
             multiply_lone_row(plan, work, weights, &lone, &scalings[i], panel);
         }

@@ -265,7 +265,7 @@ static int64_t list_steps(const float *input, int64_t depth, uint32_t *steps) {
 static void multiply_lone_row(const product_plan *product, const task *work, const float *weights,
                               const row_set *set) {
     const weight_layout *layout = &product->layout;
-    const float *input = set->input + (set->starts ? set->starts[0] : 0);
+    const float *input = set->input + row_offset(set->starts, set->pitch, 0);
     uint32_t *steps = (uint32_t *)((char *)work->scratch + product->sparse.steps);
     const int64_t count = list_steps(input, layout->depth, steps);
     for (range left = work->columns; left.begin < left.end;) {
